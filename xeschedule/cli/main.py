@@ -1,0 +1,86 @@
+"""The `xeschedule` command. Each subcommand is a module with `add_arguments` and `main`."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import os
+import sys
+import traceback
+from collections.abc import Sequence
+from typing import NoReturn
+
+from xeschedule.errors import InputError, XeScheduleError
+from xeschedule.version import __version__
+
+COMMANDS = {
+    "emit": "print the payload after a stage, or the schedule up to it",
+    "compile": "write SPIR-V and launch.json to a folder",
+    "run": "run the kernel and check it; time it on a GPU",
+    "tune": "search the auto_* parameters",
+    "explain": "say what a kernel does and what limits it",
+    "layouts": "check and cost the layout conversions listed in a file",
+    "doctor": "list the tools and devices found, and how to get the missing ones",
+}
+INTERRUPTED = 130
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message} (see {self.prog} --help)")
+
+
+def build_parser(words: Sequence[str]) -> Parser:
+    """Only the command in `words` gets its options, so that no other is imported."""
+    parser = Parser(
+        prog="xeschedule",
+        description="Schedule, compile, check and tune matmuls for Intel GPUs with MLIR.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"xeschedule {__version__}")
+    verbose = "show the traceback of an error"
+    parser.add_argument("--verbose", action="store_true", help=verbose)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    chosen = next((word for word in words if word in COMMANDS), None)
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        if name == chosen:
+            module = importlib.import_module(f"xeschedule.cli.{name}")
+            module.add_arguments(command)
+            command.add_argument("--verbose", action="store_true", help=verbose)
+            command.set_defaults(main=module.main)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    try:
+        args = build_parser(words).parse_args(words)
+        status = args.main(args)
+        sys.stdout.flush()
+        return status
+    except SystemExit as done:  # --help and --version
+        return int(done.code or 0)
+    except BrokenPipeError:  # The reader has seen enough. Spare it the complaint at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        return INTERRUPTED
+    except Exception as error:
+        if "--verbose" in words:
+            traceback.print_exc()
+        message, status = _describe(error)
+        for line in message.splitlines():
+            print(line if line.startswith(" ") else f"error: {line}", file=sys.stderr)
+        return status
+
+
+def _describe(error: Exception) -> tuple[str, int]:
+    if isinstance(error, XeScheduleError):
+        return str(error), error.exit_status
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}", InputError.exit_status
+    if isinstance(error, MemoryError):
+        return "out of memory; try a smaller problem", 1
+    return f"internal {type(error).__name__}: {error} (--verbose shows where)", 1

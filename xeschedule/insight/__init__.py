@@ -1,0 +1,1 @@
+"""What is inside a kernel: explanations, pictures and layout conversions."""

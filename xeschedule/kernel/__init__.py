@@ -1,0 +1,1 @@
+"""From a lowered module to SPIR-V, launch.json, native code and its statistics."""

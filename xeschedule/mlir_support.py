@@ -1,0 +1,51 @@
+"""Small conveniences over the MLIR bindings."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from mlir import ir
+
+
+@contextmanager
+def in_context(context: ir.Context | None = None) -> Iterator[ir.Context]:
+    """Enter `context`, or else stay in the caller's, or else make one."""
+    if context is None:
+        context = ir.Context.current
+    if context is None:
+        context = ir.Context()
+        context.enable_multithreading(False)
+    with context, ir.Location.unknown():
+        yield context
+
+
+def find(root: ir.Operation | ir.OpView | ir.Module, *names: str) -> list[ir.Operation]:
+    """The ops of these names in `root`, or all if none is given, innermost and earliest first."""
+    found: list[ir.Operation] = []
+
+    def visit(op: ir.Operation) -> ir.WalkResult:
+        if not names or op.name in names:
+            found.append(op)
+        return ir.WalkResult.ADVANCE
+
+    root.operation.walk(visit)
+    return found
+
+
+def producer(value: ir.Value) -> ir.Operation | None:
+    """The op that defines `value`; None for a block argument."""
+    return None if isinstance(value.owner, ir.Block) else value.owner.operation
+
+
+def users(value: ir.Value) -> list[ir.Operation]:
+    return [use.owner.operation for use in value.uses]
+
+
+def symbol_name(op: ir.Operation | ir.OpView) -> str:
+    return ir.StringAttr(op.attributes["sym_name"]).value
+
+
+def element_type(dtype: str) -> ir.Type:
+    """MLIR spells its scalar types as we do."""
+    return ir.Type.parse(dtype)

@@ -1,0 +1,1 @@
+"""Estimated time, and the default parameters that follow from it."""

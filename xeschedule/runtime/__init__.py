@@ -1,0 +1,1 @@
+"""OpenCL devices, software builtins for the CPU, checking and timing."""

@@ -1,0 +1,99 @@
+"""Devices and instruction limits, as data.
+
+The limits come from Khronos' cl_intel_subgroup_2d_block_io 1.1 and
+cl_intel_subgroup_matrix_multiply_accumulate 1.1.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from xeschedule.errors import unknown
+
+LANES = 16
+REGISTER_BYTES = 64
+ENGINES_PER_CORE = 8
+THREADS_PER_ENGINE = {128: 8, 256: 4}  # by registers a thread
+MAX_SUBGROUPS = {grf: threads * ENGINES_PER_CORE for grf, threads in THREADS_PER_ENGINE.items()}
+
+DPAS_M, DPAS_N, DPAS_K = 8, 16, 16
+
+# One 2-D block message moves one or two blocks, side by side, of 16 columns and 2**i rows.
+BLOCK_COLUMNS = 16
+MAX_BLOCKS = 2
+MAX_BLOCK_ROWS = 32
+
+# The surface that such a message addresses, in bytes and rows.
+BASE_ALIGNMENT = 64
+PITCH_ALIGNMENT = 16
+MIN_WIDTH = 64
+MAX_WIDTH = 2**24
+MAX_HEIGHT = 2**24
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    product: str
+    cores: int
+    peak_tflops: float  # f16, dense
+    bandwidth_gbs: float
+    l2_mb: float
+    ocloc_device: str
+    pci_ids: tuple[int, ...]
+    ops_per_core_clock: int = 2048
+
+    @property
+    def clock_ghz(self) -> float:
+        """The clock at which the cores reach `peak_tflops`."""
+        return self.peak_tflops * 1e3 / (self.cores * self.ops_per_core_clock)
+
+    @property
+    def chip(self) -> str:
+        """The architecture's name in MLIR, which knows Xe2 as "bmg"."""
+        return "pvc" if self.ocloc_device == "pvc" else "bmg"
+
+
+# No L2 size is published for b570, b50, b60 and lnl: theirs are assumptions that scale the
+# B580's with the width of the memory bus, or take the same die's.
+TARGETS = {
+    target.name: target
+    for target in (
+        Target("b580", "Arc B580", 20, 116.7, 456, 18, "bmg-g21", (0xE20B, 0xE209)),
+        Target("b570", "Arc B570", 18, 103.2, 380, 15, "bmg-g21", (0xE20C,)),
+        Target("b50", "Arc Pro B50", 16, 85, 224, 12, "bmg-g21", (0xE212,)),
+        Target("b60", "Arc Pro B60", 20, 98, 456, 18, "bmg-g21", (0xE211,)),
+        Target("b70", "Arc Pro B70", 32, 183.5, 608, 24, "bmg-g31", (0xE223,)),
+        Target("lnl", "Arc 140V", 8, 33.6, 136.5, 8, "lnl-m", (0x64A0,)),
+        Target("pvc", "Max 1100", 56, 355.5, 1229, 108, "pvc", (0x0BD9, 0x0BDA, 0x0BDB), 4096),
+    )
+}
+DEFAULT_TARGET = TARGETS["b580"]
+
+
+def target_of_pci_id(pci_id: int) -> Target | None:
+    return next((target for target in TARGETS.values() if pci_id in target.pci_ids), None)
+
+
+def installed_target(devices: Path = Path("/sys/bus/pci/devices")) -> Target | None:
+    """The first known Intel GPU on the PCI bus. Reading sysfs spares loading a driver."""
+    for device in sorted(devices.glob("*")):
+        try:
+            vendor, product = (int((device / n).read_text(), 16) for n in ("vendor", "device"))
+        except (OSError, ValueError):
+            continue
+        if vendor == 0x8086 and (target := target_of_pci_id(product)):
+            return target
+    return None
+
+
+def get_target(target: str | Target | None) -> Target:
+    """The named target; for None, the GPU in this machine, or else the B580."""
+    if target is None:
+        return installed_target() or DEFAULT_TARGET
+    if isinstance(target, Target):
+        return target
+    if not isinstance(target, str) or target not in TARGETS:
+        raise unknown("target", target, TARGETS)
+    return TARGETS[target]

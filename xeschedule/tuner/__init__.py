@@ -1,0 +1,1 @@
+"""Evaluators, worker processes, the Optuna search and its reports."""
