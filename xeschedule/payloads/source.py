@@ -1,0 +1,221 @@
+"""A user's module: parsing it safely, and saying where in its file an op stands."""
+
+from __future__ import annotations
+
+import binascii
+import codecs
+import faulthandler
+import io
+import os
+import re
+import signal
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, BinaryIO
+
+from mlir import ir
+
+from xeschedule.errors import InputError
+from xeschedule.mlir_support import find, in_context
+
+BYTECODE_MAGIC = b"ML\xefR"
+# MLIR's parser holds a resource's hex digits and two copies of its bytes at once. Resources on
+# lines longer than this are therefore decoded here, piece by piece, and MLIR sees them empty.
+LONG_LINE = 2**20
+_RESOURCE_ENTRY = re.compile(rb'\s*([\w.$]+): "0x[0-9A-Fa-f]{8}')
+# For messages only: a `loc(...)` after an op, which hides the op's line from the bindings.
+_STRING = rb'"(?:[^"\\\n]|\\.)*"'
+_LOCATION = re.compile(
+    rb"(?<!=) loc\((?:%b|[^()\"\n]|\((?:%b|[^()\"\n])*\))*\)" % (_STRING, _STRING)
+)
+_OWN_FILE = "-"  # what MLIR calls the text that it is parsing
+
+
+@dataclass(frozen=True)
+class Blob:
+    """A resource that was kept from the parser, and its place in the remaining text."""
+
+    offset: int
+    data: bytearray
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    module: ir.Module
+    text: bytes | None = field(default=None, repr=False)  # None for a module given as such
+    blobs: Mapping[str, Blob] = field(default_factory=dict, repr=False)
+
+    @staticmethod
+    def of_module(module: ir.Module) -> Source:
+        """Takes a copy, since the caller may go on to change the module."""
+        try:
+            module.operation.verify()
+        except ir.MLIRError as error:
+            raise _invalid("<module>", error) from None
+        return Source("<module>", _clone(module))
+
+    @staticmethod
+    def of_file(file: BinaryIO, name: str) -> Source:
+        text, blobs = _split(file, name)
+        if not text.strip():
+            raise InputError(f"{name} is empty; it should hold an MLIR module")
+        if b"\0" in text and not text.startswith(BYTECODE_MAGIC):
+            raise InputError(f"{name} is neither MLIR text in UTF-8 nor MLIR bytecode")
+        if _crashes_parser(text):
+            raise InputError(
+                f"{name} crashes MLIR's parser; look for damage, for very deep nesting "
+                "or for a shape whose size overflows 64 bits"
+            )
+        return _parse(name, text, blobs)
+
+    def whole_module(self) -> ir.Module:
+        if self.text is None:
+            return _clone(self.module)
+        pieces, start = [], 0
+        for blob in self.blobs.values():
+            pieces += [self.text[start : blob.offset], binascii.hexlify(blob.data)]
+            start = blob.offset
+        with in_context() as context:
+            return _parse_in(context, b"".join([*pieces, self.text[start:]]))
+
+    def where(self, op: ir.Operation) -> str:
+        """FILE:LINE, as nearly as it is known."""
+        if self.text is not None and b" loc(" in self.text:
+            try:
+                bare = _parse_in(_new_context(), _LOCATION.sub(b"", self.text))
+                op = find(bare)[find(self.module).index(op)]
+            except (ir.MLIRError, IndexError):
+                pass
+        return _place(self.name, op.location)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        text = self.text
+        if text is None:
+            self.module.operation.write_bytecode(stream := io.BytesIO())
+            text = stream.getvalue()
+        return _parse, (self.name, text, self.blobs)
+
+
+def _split(file: BinaryIO, name: str) -> tuple[bytes, dict[str, Blob]]:
+    """The file without its byte-order mark and its long resources, and those resources."""
+    text = io.BytesIO()
+    blobs: dict[str, Blob] = {}
+    line = file.readline(LONG_LINE).removeprefix(codecs.BOM_UTF8)
+    if line.startswith(BYTECODE_MAGIC):
+        return line + file.read(), blobs
+    in_resources = False
+    while line:
+        in_resources |= line.strip() == b"dialect_resources: {"
+        if in_resources and len(line) == LONG_LINE and (entry := _RESOURCE_ENTRY.match(line)):
+            key = entry[1].decode()
+            text.write(entry[0])
+            try:
+                data, line = _decode_hex(line[entry.end() :], file)
+            except binascii.Error:
+                raise InputError(f"{name}: resource {key} is not a whole hex string") from None
+            blobs[key] = Blob(text.tell(), data)
+        text.write(line)
+        line = file.readline(LONG_LINE)
+    return text.getvalue(), blobs
+
+
+def _decode_hex(digits: bytes, file: BinaryIO) -> tuple[bytearray, bytes]:
+    """The bytes up to the closing quote, and the text from that quote on."""
+    data = bytearray()
+    while (end := digits.find(b'"')) < 0:
+        even = len(digits) & ~1
+        data += binascii.unhexlify(digits[:even])
+        if not (more := file.readline(LONG_LINE)):
+            raise binascii.Error
+        digits = digits[even:] + more
+    data += binascii.unhexlify(digits[:end])
+    return data, digits[end:]
+
+
+def _new_context() -> ir.Context:
+    context = ir.Context()
+    context.enable_multithreading(False)
+    return context
+
+
+def _parse_in(context: ir.Context, text: bytes) -> ir.Module:
+    """Front ends leave attributes of their own dialects behind, and those do no harm."""
+    allowed, context.allow_unregistered_dialects = context.allow_unregistered_dialects, True
+    try:
+        return ir.Module.parse(text, context)
+    finally:
+        context.allow_unregistered_dialects = allowed
+
+
+def _parse(name: str, text: bytes, blobs: Mapping[str, Blob]) -> Source:
+    context = _new_context()
+    context.allow_unregistered_dialects = True
+    try:
+        return Source(name, _parse_in(context, text), text, blobs)
+    except ir.MLIRError as error:
+        failure = error
+    if not text.startswith(BYTECODE_MAGIC):
+        try:
+            _parse_in(_new_context(), _LOCATION.sub(b"", text))
+        except ir.MLIRError as error:
+            failure = error
+    raise _invalid(name, failure)
+
+
+def _crashes_parser(text: bytes) -> bool:
+    """Try it in a child process: MLIR meets some malformed input with an assertion."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)  # the child uses no other thread
+        child = os.fork()
+    if child == 0:
+        try:
+            faulthandler.disable()
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+            _parse_in(_new_context(), text)
+        finally:
+            os._exit(0)
+    status = os.waitpid(child, 0)[1]
+    return os.WIFSIGNALED(status) and os.WTERMSIG(status) != signal.SIGINT
+
+
+def _clone(module: ir.Module) -> ir.Module:
+    with in_context(module.context):
+        copy = ir.Module.create(module.operation.location)
+        for name in module.operation.attributes:
+            copy.operation.attributes[name] = module.operation.attributes[name]
+        for op in module.body:
+            op.operation.clone(ir.InsertionPoint(copy.body))
+    return copy
+
+
+def _invalid(name: str, error: ir.MLIRError) -> InputError:
+    for diagnostic in error.error_diagnostics:
+        try:
+            message = diagnostic.message.partition("\n")[0][:400]
+        except UnicodeDecodeError:
+            message = "the text is not UTF-8"
+        return InputError(f"{_place(name, diagnostic.location)}: invalid MLIR: {message}")
+    return InputError(f"{name} is not valid MLIR")
+
+
+def _place(name: str, location: ir.Location) -> str:
+    for each in _file_locations(location):
+        if each.filename != _OWN_FILE:
+            return f"{name} (from {each.filename}:{each.start_line})"
+        if each.start_line:
+            return f"{name}:{each.start_line}"
+    return name
+
+
+def _file_locations(location: ir.Location) -> Iterator[ir.Location]:
+    if location.is_a_file():
+        yield location
+    elif location.is_a_name():
+        yield from _file_locations(location.child_loc)
+    elif location.is_a_callsite():
+        yield from _file_locations(location.callee)
+    elif location.is_a_fused():
+        for each in location.locations:
+            yield from _file_locations(each)
