@@ -41,12 +41,13 @@ def elements_of(attribute: ir.Attribute, blobs: Mapping[str, Blob]) -> Array:
         return np.array(attribute.value)
     if isinstance(attribute, ir.FloatAttr | ir.IntegerAttr):
         return np.array(attribute.value).astype(_numpy_type(attribute.type))
-    if not isinstance(attribute, ir.DenseElementsAttr | ir.DenseResourceElementsAttr):
+    is_dense = isinstance(attribute, ir.DenseElementsAttr)
+    if not is_dense and not str(attribute).startswith("dense_resource<"):
         raise UnsupportedError("only dense and dense_resource constants are supported")
 
     shape, dtype = tuple(attribute.type.shape), _numpy_type(attribute.type.element_type)
     size = math.prod(shape) * dtype.itemsize
-    if isinstance(attribute, ir.DenseResourceElementsAttr):
+    if not is_dense:
         name = str(attribute).removeprefix("dense_resource<").rpartition("> : ")[0]
         data = blobs[name].data if name in blobs else _resource_bytes(attribute)
         if len(data) != size:
