@@ -1,0 +1,138 @@
+"""The OpenCL devices that can run our kernels: Intel's GPUs, and Intel's runtime for CPUs."""
+
+from __future__ import annotations
+
+import functools
+import os
+from dataclasses import dataclass, field
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import pyopencl as cl
+
+from xeschedule.errors import MissingToolError, unknown
+from xeschedule.targets import Target, installed_target, target_of_pci_id
+
+KINDS = ("gpu", "cpu")
+HOW_TO_GET = {
+    "gpu": "it takes an Xe2 card, Intel's OpenCL driver (the package intel-opencl-icd) "
+    "and access to /dev/dri",
+    "cpu": 'run `pip install ".[cpu]"` in a checkout of xeschedule, '
+    "or `pip install intel-opencl-rt intel-cmplr-lib-rt`",
+}
+_GPU_EXTENSIONS = {"cl_intel_subgroup_2d_block_io", "cl_intel_subgroup_matrix_multiply_accumulate"}
+_INTEL = 0x8086
+_EXTRA_DRIVERS = "OCL_ICD_FILENAMES"
+
+
+@dataclass(frozen=True)
+class Device:
+    kind: str
+    index: int  # among find_devices(kind)
+    name: str
+    driver_version: str
+    target: Target | None  # None for the CPU, and for a GPU whose PCI id we do not know
+    pci_id: int | None
+    handle: Any = field(compare=False, repr=False)
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.kind.upper()})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _device_at, (self.kind, self.index)
+
+
+def find_devices(kind: str) -> list[Device]:
+    if kind not in KINDS:
+        raise unknown("device", kind, KINDS)
+    handles = [handle for handle in _handles() if _kind_of(handle) == kind]
+    return [_describe(kind, index, handle) for index, handle in enumerate(handles)]
+
+
+def select_device(kind: str | None = None, target: Target | None = None) -> Device:
+    """A device of this kind; for None, a GPU if there is one. A GPU that is `target` goes first."""
+    for each in KINDS if kind is None else (kind,):
+        if devices := find_devices(each):
+            return min(devices, key=lambda device: target is not None and device.target != target)
+    if kind == "gpu":
+        raise MissingToolError(f"no Intel GPU was found: {why_no_gpu()}")
+    lacking = "the CPU device is not installed"
+    if kind is None:
+        lacking = f"no Intel GPU was found, and {lacking}"
+    if library := _cpu_library():
+        raise MissingToolError(
+            f"OpenCL did not load the CPU device from {library}; {HOW_TO_GET['cpu']}. A program "
+            f"that lists OpenCL's platforms before xeschedule does must set {_EXTRA_DRIVERS} to it"
+        )
+    raise MissingToolError(f"{lacking}: {HOW_TO_GET['cpu']}")
+
+
+def why_no_gpu() -> str:
+    for handle in _handles():
+        if handle.vendor_id == _INTEL and handle.type & cl.device_type.GPU:
+            return f"{handle.name.strip()} or its driver lacks 2-D block messages or DPAS"
+    if target := installed_target():
+        return f"OpenCL does not list this machine's {target.product}; {HOW_TO_GET['gpu']}"
+    return HOW_TO_GET["gpu"]
+
+
+@functools.cache
+def context_of(device: Device) -> Any:
+    return cl.Context([device.handle])
+
+
+@functools.cache
+def _handles() -> list[Any]:
+    """Every OpenCL device. The loader reads the variable once, and adds to the system's drivers."""
+    before = os.environ.get(_EXTRA_DRIVERS)
+    if library := _cpu_library():
+        os.environ[_EXTRA_DRIVERS] = os.pathsep.join(filter(None, [before, str(library)]))
+    try:
+        platforms = cl.get_platforms()
+    except cl.Error:  # There is no driver at all.
+        platforms = []
+    finally:
+        os.environ.pop(_EXTRA_DRIVERS, None)
+        if before is not None:
+            os.environ[_EXTRA_DRIVERS] = before
+    handles = []
+    for platform in platforms:
+        try:
+            handles += platform.get_devices()
+        except cl.Error:  # A driver without its hardware.
+            continue
+    return list(dict.fromkeys(handles))
+
+
+def _cpu_library() -> Path | None:
+    """The wheel's own .icd file names a path on the machine that built it."""
+    try:
+        files = metadata.files("intel-opencl-rt") or []
+    except metadata.PackageNotFoundError:
+        return None
+    paths = (Path(file.locate()).resolve() for file in files if file.name == "libintelocl.so")
+    return next((path for path in paths if path.exists()), None)
+
+
+def _kind_of(handle: Any) -> str | None:
+    extensions = set(handle.extensions.split())
+    if handle.type & cl.device_type.GPU:
+        return "gpu" if extensions >= _GPU_EXTENSIONS else None
+    if handle.type & cl.device_type.CPU and "cl_intel_spirv_subgroups" in extensions:
+        return "cpu"
+    return None
+
+
+def _describe(kind: str, index: int, handle: Any) -> Device:
+    pci_id = _pci_id(handle) if kind == "gpu" else None
+    target = target_of_pci_id(pci_id) if pci_id else None
+    return Device(kind, index, handle.name.strip(), handle.driver_version, target, pci_id, handle)
+
+
+def _pci_id(handle: Any) -> int | None:
+    return None
+
+
+def _device_at(kind: str, index: int) -> Device:
+    return find_devices(kind)[index]
