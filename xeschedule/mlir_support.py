@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 from mlir import ir
 
@@ -13,11 +13,19 @@ def in_context(context: ir.Context | None = None) -> Iterator[ir.Context]:
     """Enter `context`, or else stay in the caller's, or else make one."""
     if context is None:
         context = ir.Context.current
-    if context is None:
-        context = ir.Context()
-        context.enable_multithreading(False)
-    with context, ir.Location.unknown():
-        yield context
+    with _fresh_context() if context is None else context as entered, ir.Location.unknown():
+        yield entered
+
+
+def new_context() -> AbstractContextManager[ir.Context]:
+    """A context of our own, which takes its types and attributes with it when it goes."""
+    return in_context(_fresh_context())
+
+
+def _fresh_context() -> ir.Context:
+    context = ir.Context()
+    context.enable_multithreading(False)
+    return context
 
 
 def find(root: ir.Operation | ir.OpView | ir.Module, *names: str) -> list[ir.Operation]:
@@ -49,3 +57,8 @@ def symbol_name(op: ir.Operation | ir.OpView) -> str:
 def element_type(dtype: str) -> ir.Type:
     """MLIR spells its scalar types as we do."""
     return ir.Type.parse(dtype)
+
+
+def index_constant(value: int) -> ir.Value:
+    attributes = {"value": ir.IntegerAttr.get(ir.IndexType.get(), value)}
+    return ir.Operation.create("arith.constant", [ir.IndexType.get()], [], attributes).result

@@ -1,0 +1,54 @@
+"""Remove from a kernel in the LLVM dialect what LLVM 22's SPIR-V back end cannot take."""
+
+from __future__ import annotations
+
+from mlir import ir
+from mlir.dialects import llvm
+from mlir.passmanager import PassManager
+
+from xeschedule.mlir_support import find, producer
+
+MAX_VECTOR = 16
+CUTS = ("llvm.shufflevector", "llvm.bitcast")
+
+
+def legalize(gpu_module: ir.Operation) -> None:
+    """Raises ValueError for whatever is left that would crash the translation or the back end."""
+    for op in find(gpu_module, *CUTS):
+        if _is_wide(op.operands[0].type) and not _is_wide(op.result.type):
+            _load_directly(op)
+    PassManager.parse("gpu.module(canonicalize, cse)").run(gpu_module)
+    for op in find(gpu_module)[:-1]:
+        if not op.name.startswith("llvm."):
+            raise ValueError(f"{op.name} was not converted to the LLVM dialect")
+        if any(_is_wide(result.type) for result in op.results):
+            raise ValueError(f"{op.name} yields {op.result.type}, which SPIR-V does not have")
+
+
+def _is_wide(type: ir.Type) -> bool:
+    return isinstance(type, ir.VectorType) and type.shape[0] > MAX_VECTOR
+
+
+def _load_directly(piece: ir.Operation) -> None:
+    """A block read fills a private array, which upstream loads whole and then takes apart.
+
+    Load each DPAS operand from its own offset instead. (Scalarizing also avoids the wide vector,
+    but then Intel's compiler keeps the array in scratch memory.)
+    """
+    op: ir.Operation | None = piece
+    first_bit = 0
+    while op and op.name in CUTS:
+        if op.name == "llvm.shufflevector":
+            mask, source = list(op.attributes["mask"]), op.operands[0].type
+            if mask != list(range(mask[0], mask[0] + len(mask))) or mask[-1] >= source.shape[0]:
+                return
+            first_bit += mask[0] * source.element_type.width
+        op = producer(op.operands[0])
+    if op is None or op.name != "llvm.load":
+        return
+    array, unit, type = op.operands[0], op.result.type.element_type, piece.result.type
+    units = ir.VectorType.get([type.shape[0] * type.element_type.width // unit.width], unit)
+    with ir.InsertionPoint(op):
+        address = llvm.getelementptr(array.type, array, [], [first_bit // unit.width], unit, "none")
+        value = llvm.load(units, address, alignment=unit.width // 8)
+        piece.result.replace_all_uses_with(llvm.bitcast(type, value))

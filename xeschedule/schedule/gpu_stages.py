@@ -1,0 +1,84 @@
+"""The stages that make a GPU kernel of workgroup-level XeGPU ops."""
+
+from __future__ import annotations
+
+import re
+
+from mlir import ir
+from mlir.dialects import transform
+from mlir.dialects.transform import gpu, xegpu
+
+from xeschedule.schedule.handles import (
+    Handle,
+    annotate,
+    any_op,
+    clean_up,
+    for_each,
+    function_of,
+    gpu_module_of,
+    match,
+    only,
+    operand_of,
+    parent,
+    run_passes,
+)
+from xeschedule.schedule.layouts import accumulator_layout, operand_layouts
+from xeschedule.schedule.plan import Plan
+from xeschedule.schedule.versions import SPELLINGS
+from xeschedule.targets import LANES
+
+
+def outline(module: Handle, plan: Plan) -> Handle:
+    """Turn the forall into the launch of a kernel, and its vector ops into XeGPU ops."""
+    function = function_of(module, plan, "vector.contract")
+    launch = gpu.MapForallToBlocks(function, generate_gpu_launch=True).result
+    xegpu.SetGPULaunchThreadsOp(launch, [plan.params.subgroups * LANES, 1, 1])
+    function = parent(launch, "func.func")
+    function = run_passes(function, "lower-affine", "cse", "gpu-launch-sink-index-computations")
+    transform.apply_dce(function)
+    module = run_passes(parent(function, "builtin.module"), "gpu-kernel-outlining")
+
+    options = {"chip": plan.chip}
+    if plan.function:
+        options["module"] = f"^{re.escape(plan.function)}_kernel$"
+    module = transform.apply_registered_pass(any_op(), module, "xevm-attach-target", options=options)
+    run_passes(gpu_module_of(module, plan, "vector.contract"), "convert-vector-to-xegpu")
+    return module
+
+
+def assign_layouts(module: Handle, plan: Plan) -> Handle:
+    """Give every tile its layout, and prefetch A and B ahead of the K loop."""
+    spelling = SPELLINGS[plan.llvm]
+    kernel = gpu_module_of(module, plan, "xegpu.dpas")
+    # The first prefetches go before the K loop, and need the descriptors and coordinates there.
+    transform.apply_licm(match(kernel, "scf.for"))
+    dpas = only(match(kernel, "xegpu.dpas"))
+    for level in (1, 3):  # A message without hints would bypass the caches.
+        for access, policy in (("load_nd", "cached"), ("store_nd", "write_back")):
+            hint = ir.Attribute.parse(f"#xegpu.cache_hint<{policy}>")
+            annotate(match(kernel, f"xegpu.{access}"), f"l{level}_hint", hint)
+    spelling.lay_out_result(kernel, accumulator_layout(plan.params), plan)
+
+    for index, operand in enumerate("ab"):
+        layouts = operand_layouts(plan, operand, spelling.max_columns)
+        load = transform.get_producer_of_operand(any_op(), dpas, index)
+        if plan.transposed(operand):
+            spelling.lay_out_value(load, layouts.upright)
+            load = transform.get_producer_of_operand(any_op(), load, 0)
+        if distance := plan.operand(operand).distance:
+            # A K loop of one step has been folded away, and then there is nothing to prefetch.
+            k_loop = transform.get_parent_op(
+                any_op(), dpas, op_name="scf.for", allow_empty_results=True
+            )
+            with for_each(k_loop):
+                spelling.prefetch(dpas, index, load, distance, layouts.prefetch)
+        spelling.lay_out_load(load, layouts.loaded)
+        xegpu.ConvertLayoutOp(
+            operand_of(dpas, index),
+            **{f"input_{name}": value for name, value in layouts.upright.fields().items()},
+            **{f"target_{name}": value for name, value in layouts.dpas.fields().items()},
+        )
+        spelling.lay_out_operand(dpas, index, layouts.dpas)
+
+    clean_up(kernel)
+    return module

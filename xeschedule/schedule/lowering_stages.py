@@ -1,0 +1,49 @@
+"""The stages below the workgroup: upstream's passes, without the one that serializes."""
+
+from __future__ import annotations
+
+from xeschedule.schedule.handles import Handle, gpu_module_of, match, parent, run_passes
+from xeschedule.schedule.plan import Plan
+from xeschedule.schedule.versions import SPELLINGS
+
+# SPIR-V has no bf16 here, so it is computed in f32 and rounded with integer ops. arith-expand also
+# spells out maximumf, whose intrinsic the SPIR-V back end would turn into one that drops NaNs.
+WIDEN = (
+    "math-extend-to-supported-types",
+    "arith-emulate-unsupported-floats source-types=bf16 target-type=f32",
+    "arith-expand include-bf16=true",
+)
+
+
+def distribute(module: Handle, plan: Plan) -> Handle:
+    """From workgroups to subgroups, to instructions, to lanes."""
+    kernel = gpu_module_of(module, plan, "xegpu.dpas")
+    kernel = run_passes(kernel, "canonicalize", *SPELLINGS[plan.llvm].distribution)
+    tidy = ("canonicalize", "cse")
+    run_passes(kernel, *tidy, "loop-invariant-code-motion", *WIDEN, "xegpu-vector-linearize", *tidy)
+    return module
+
+
+def convert_to_xevm(module: Handle, plan: Plan) -> Handle:
+    kernel = gpu_module_of(module, plan, "xegpu.dpas")
+    run_passes(kernel, "convert-xegpu-to-xevm", "canonicalize", "cse")
+    return module
+
+
+def convert_to_llvm(module: Handle, plan: Plan) -> Handle:
+    """Upstream converts host code only by the module, so this stage takes every function."""
+    kernels = match(module, "gpu.module")
+    run_passes(kernels, "convert-gpu-to-llvm-spv use-64bit-index=true", "reconcile-unrealized-casts")
+    functions = run_passes(match(module, "func.func"), "gpu-async-region")
+    module = run_passes(
+        parent(functions, "builtin.module"),
+        "convert-scf-to-cf",
+        "expand-strided-metadata",
+        "gpu-to-llvm",
+        "lower-affine",
+        "convert-vector-to-llvm",
+        "convert-to-llvm",
+        "reconcile-unrealized-casts",
+    )
+    run_passes(match(module, "gpu.module"), "canonicalize", "cse", *SPELLINGS[plan.llvm].last_passes)
+    return module

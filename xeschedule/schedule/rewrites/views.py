@@ -1,0 +1,132 @@
+"""Transposed operands, and the vectors and scalars of an epilogue.
+
+LLVM 22 distributes neither a transposed 16-bit tile, nor a 1-D gather or a scalar load with its
+broadcast. It does distribute a plain 2-D load, whatever the strides behind it. So each of these
+becomes a load from a view that is column-major or has strides of zero. No block message can read
+such a view: `view_loads` replaces the loads once they have been dealt out to the lanes.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from mlir import ir
+from mlir.dialects import arith, gpu, memref
+
+from xeschedule.mlir_support import element_type, find, index_constant, producer, users
+from xeschedule.schedule.plan import Plan
+
+DYNAMIC = ir.ShapedType.get_dynamic_size()
+
+
+def load_through_views(module: ir.Module, plan: Plan) -> None:
+    """
+    vector.transpose(load_nd %b[%n, %k])  =>  load_nd view(%b, strides [1, K])[%k, %n]
+    vector.broadcast(read %bias[%n])      =>  load_nd view(%bias, strides [0, 1])[%m, %n]
+    """
+    (kernel,) = find(module, "gpu.func")
+    (store,) = find(module, "xegpu.store_nd")
+    for transpose in find(kernel, "vector.transpose"):
+        load = producer(transpose.operands[0])
+        if load and load.name == "xegpu.load_nd":
+            memory = _memory_behind(load.result)
+            rows, columns = memory.type.shape[-2:]
+            with ir.InsertionPoint(transpose):
+                tile = _Tile(kernel, transpose, offsets_of(load)[::-1])
+                transpose.result.replace_all_uses_with(tile.load(memory, 2, [columns, rows], [1, columns]))
+    for op in find(kernel, "vector.broadcast"):
+        source = op.operands[0]
+        if op.result.type.rank != 2:
+            continue
+        # A value for each row is broadcast along a leading dimension, and then transposed.
+        transposes = [user for user in users(op.result) if user.name == "vector.transpose"]
+        op, axis = (transposes[0], 0) if transposes else (op, 1)
+        with ir.InsertionPoint(op):
+            tile = _Tile(kernel, op, [_recomputed(offset) for offset in offsets_of(store, op)])
+            is_vector = isinstance(source.type, ir.VectorType)
+            op.result.replace_all_uses_with(tile.along(axis, source) if is_vector else tile.splat(source))
+
+
+def offsets_of(access: ir.Operation, before: ir.Operation | None = None) -> list[ir.Value]:
+    """The row and column of a load or store."""
+    dynamic = (value for value in access.operands if isinstance(value.type, ir.IndexType))
+    with ir.InsertionPoint(before or access):
+        return [
+            next(dynamic) if offset == DYNAMIC else index_constant(offset)
+            for offset in ir.DenseI64ArrayAttr(access.attributes["const_offsets"])
+        ]
+
+
+@dataclass(frozen=True)
+class _Tile:
+    """Builds values with the shape and the layout of the one that `like` yields."""
+
+    kernel: ir.Operation
+    like: ir.Operation
+    offsets: Sequence[ir.Value]
+
+    def along(self, axis: int, vector: ir.Value) -> ir.Value:
+        memory = _memory_behind(vector)
+        shape, strides = [1, 1], [0, 0]
+        shape[axis], strides[axis] = memory.type.shape[-1], 1
+        return self.load(memory, 1, shape, strides)
+
+    def splat(self, scalar: ir.Value) -> ir.Value:
+        """Redo a scalar's arithmetic on whole tiles."""
+        op = producer(scalar)
+        assert op is not None, "kernels take only memrefs"
+        if op.name == "memref.load":
+            return self.load(op.operands[0], 0, [1, 1], [0, 0])
+        type, attributes = self._type(scalar.type), {name: op.attributes[name] for name in op.attributes}
+        if op.name == "arith.constant":
+            attributes["value"] = ir.DenseElementsAttr.get_splat(type, attributes["value"])
+        return self._create(op.name, type, [self.splat(each) for each in op.operands], attributes)
+
+    def load(self, memory: ir.Value, rank: int, shape: list[int], strides: list[int]) -> ir.Value:
+        """`memory` has `rank` dimensions of its own, and one more if it differs along the batch."""
+        element, layout = memory.type.element_type, self.like.attributes["layout_result_0"]
+        rows, columns = self.like.result.type.shape
+        with ir.InsertionPoint.at_block_begin(self.kernel.regions[0].blocks[0]):
+            address = memref.extract_aligned_pointer_as_index(memory)
+            if memory.type.rank > rank:
+                size = index_constant(math.prod(memory.type.shape[1:]) * element.width // 8)
+                address = arith.addi(address, arith.muli(gpu.block_id(gpu.Dimension.z), size))
+            descriptor = ir.Operation.create(
+                "xegpu.create_nd_tdesc",
+                [ir.Type.parse(f"!xegpu.tensor_desc<{rows}x{columns}x{element}, {layout}>")],
+                [arith.index_cast(element_type("i64"), address)],
+                {
+                    "operandSegmentSizes": ir.DenseI32ArrayAttr.get([1, 0, 0, 0]),
+                    "const_shape": ir.DenseI64ArrayAttr.get(shape),
+                    "const_strides": ir.DenseI64ArrayAttr.get(strides),
+                },
+            ).result
+        attributes = {"layout": layout, "const_offsets": ir.DenseI64ArrayAttr.get([DYNAMIC] * 2)}
+        return self._create("xegpu.load_nd", self._type(element), [descriptor, *self.offsets], attributes)
+
+    def _type(self, element: ir.Type) -> ir.VectorType:
+        return ir.VectorType.get(self.like.result.type.shape, element)
+
+    def _create(
+        self, name: str, type: ir.Type, operands: list[ir.Value], attributes: dict[str, ir.Attribute]
+    ) -> ir.Value:
+        layout = {"layout_result_0": self.like.attributes["layout_result_0"]}
+        return ir.Operation.create(name, [type], operands, attributes | layout).result
+
+
+def _memory_behind(value: ir.Value) -> ir.Value:
+    """The kernel argument that a loaded vector comes from: always by way of first operands."""
+    while op := producer(value):
+        value = op.operands[0]
+    return value
+
+
+def _recomputed(index: ir.Value) -> ir.Value:
+    """A copy of an index's arithmetic, here, since the original may come later in the kernel."""
+    op = producer(index)
+    assert op is not None, "the coordinates of the output depend on no argument"
+    operands = [_recomputed(operand) for operand in op.operands]
+    attributes = {name: op.attributes[name] for name in op.attributes}
+    return ir.Operation.create(op.name, [index.type], operands, attributes).result

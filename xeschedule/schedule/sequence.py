@@ -1,0 +1,40 @@
+"""Schedule modules: building one from steps, and applying one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from mlir import ir
+from mlir.dialects import transform
+from mlir.dialects.transform import interpreter
+
+from xeschedule.schedule.handles import Handle, any_op
+from xeschedule.schedule.plan import Plan
+from xeschedule.schedule.stages import Step
+
+
+def append_steps(module: Handle, plan: Plan, steps: Iterable[Step]) -> Handle:
+    """Append the transform ops among `steps` at the insertion point."""
+    for step in steps:
+        if not step.is_rewrite:
+            module = step.function(module, plan)
+    return module
+
+
+def build_schedule(plan: Plan, steps: Iterable[Step]) -> ir.Module:
+    schedule = ir.Module.create()
+    schedule.operation.attributes["transform.with_named_sequence"] = ir.UnitAttr.get()
+    with ir.InsertionPoint(schedule.body):
+        # The root is only ever searched: a stage that runs a pass on it finds it again as a parent.
+        readonly = {"transform.readonly": ir.UnitAttr.get()}
+        main = transform.NamedSequenceOp("__transform_main", [any_op()], [], arg_attrs=[readonly])
+    with ir.InsertionPoint(main.body):
+        append_steps(main.bodyTarget, plan, steps)
+        transform.YieldOp()
+    return schedule
+
+
+def interpret(schedule: ir.Module, payload: ir.Module) -> None:
+    """Apply the schedule's first op. Raises ValueError or MLIRError, with MLIR's diagnostics."""
+    interpreter.apply_named_sequence(payload, schedule.body.operations[0], schedule)
+    payload.operation.verify()

@@ -1,0 +1,117 @@
+"""The stages from linalg on tensors to vectors on memrefs."""
+
+from __future__ import annotations
+
+from mlir import ir
+from mlir.dialects import transform
+from mlir.dialects.transform import bufferization, loop, memref, structured, tensor, vector
+
+from xeschedule.payloads.problem import INPUT_TYPES
+from xeschedule.schedule.handles import (
+    Handle,
+    any_op,
+    apply_patterns,
+    clean_up,
+    for_each,
+    function_of,
+    match,
+    only,
+    run_passes,
+)
+from xeschedule.schedule.plan import Plan
+
+MATMULS = ("linalg.matmul", "linalg.batch_matmul")
+NAMED_ELEMENTWISE = tuple(
+    f"linalg.{name}"
+    for name in "broadcast elementwise map add sub mul div max min negf exp tanh erf".split()
+)
+
+
+def tile(module: Handle, plan: Plan) -> Handle:
+    """Tile the last op by the workgroup, fuse its producers, and tile the matmul along K.
+
+    %sum = linalg.matmul            scf.forall (%i, %j) {
+    %out = linalg.generic(%sum) =>    %sum = scf.for %k { linalg.matmul }
+                                      linalg.generic(%sum)
+                                    }
+    """
+    params, batch = plan.params, [1] * bool(plan.problem.batch)
+    function = function_of(module, plan, *MATMULS)
+    structured.structured_generalize(any_op(), match(function, *NAMED_ELEMENTWISE))
+    function = run_passes(function, "linalg-fuse-elementwise-ops")
+
+    matmul = only(match(function, *MATMULS))
+    consumers = transform.get_consumers_of_result(any_op(), matmul, 0)
+    chain = transform.merge_handles([transform.select(any_op(), consumers, "linalg.generic"), matmul])
+    last, earlier = transform.SplitHandleOp(
+        [any_op()] * 2, chain, fail_on_payload_too_small=False
+    ).results
+
+    # The mapping also keeps a forall of one workgroup from being folded away.
+    sizes = [*batch, params.wg_d0, params.wg_d1]
+    mapping = ir.ArrayAttr.get([ir.Attribute.parse(f"#gpu.block<{axis}>") for axis in "zyx"[-len(sizes) :]])
+    forall = structured.TileUsingForallOp(last, tile_sizes=sizes, mapping=mapping).forall_op
+    structured.FuseIntoContainingOp(earlier, forall)
+    forall = match(function, "scf.forall")
+    structured.FuseIntoContainingOp(match(function, "linalg.fill", "linalg.transpose"), forall)
+    if batch:
+        function = _drop_batch_dimension(function)
+
+    tiled = structured.TileUsingForOp(match(function, "linalg.matmul"), sizes=[0, 0, params.k])
+    if plan.problem.transpose_a or plan.problem.transpose_b:
+        transform.apply_dce(function)
+        structured.FuseIntoContainingOp(match(function, "linalg.transpose"), tiled.loops[0])
+    apply_patterns(function, tensor.apply_patterns_tensor_fold_tensor_empty)
+    clean_up(function)
+    return module
+
+
+def _drop_batch_dimension(function: Handle) -> Handle:
+    """A workgroup has one matmul of the batch, and XeGPU converts only plain contractions."""
+    transform.apply_dce(function)
+    named = match(function, "linalg.batch_matmul", "linalg.fill", "linalg.transpose")
+    structured.structured_generalize(any_op(), named)
+    apply_patterns(
+        function,
+        structured.apply_patterns_linalg_fold_unit_extent_dims_via_slices,
+        tensor.apply_patterns_tensor_merge_consecutive_insert_extract_slice,
+    )
+    clean_up(function)
+    return run_passes(function, "linalg-specialize-generic-ops")
+
+
+def vectorize(module: Handle, plan: Plan) -> Handle:
+    """Vectorize op by op, and keep the accumulator in a value across the K loop.
+
+    Vectorizing the function whole would fold transposes into the contraction, which LLVM 22 then
+    cannot convert.
+    """
+    function = function_of(module, plan, *MATMULS)
+    _vectorize(match(function, *MATMULS), create_named_contraction=True)
+    linalg_op = structured.MatchInterfaceEnum.LinalgOp
+    _vectorize(structured.structured_match(any_op(), function, interface=linalg_op))
+    clean_up(function)
+    loop.loop_hoist_loop_invariant_subsets(match(function, "scf.for"))
+    clean_up(function)
+    apply_patterns(function, vector.apply_patterns_vector_transfer_permutation_patterns)
+    clean_up(function)
+    return module
+
+
+def _vectorize(ops: Handle, **options: bool) -> None:
+    structured.structured_vectorize(ops, [], static_vector_sizes=[], scalable_sizes=[], **options)
+
+
+def bufferize(module: Handle, plan: Plan) -> Handle:
+    """Bufferize in place, and make every transfer address a whole argument."""
+    function = function_of(module, plan, "vector.contract")
+    bufferization.bufferization_eliminate_empty_tensors(function)
+    function = bufferization.OneShotBufferizeOp(function).result
+    clean_up(function)
+    apply_patterns(function, memref.apply_patterns_memref_fold_memref_alias_ops)
+    return module
+
+
+def remove_dead_buffers(module: Handle, plan: Plan) -> Handle:
+    clean_up(function_of(module, plan, "vector.contract"))
+    return module

@@ -1,0 +1,151 @@
+"""All that differs between the schedules for LLVM 22 and for LLVM 23.
+
+LLVM 22 propagates no workgroup layout, so it wants one on every descriptor, load, store and
+value. LLVM 23 wants them on the anchors alone, and has other ops to set them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from mlir import ir
+from mlir.dialects import transform
+from mlir.dialects.transform import xegpu
+
+from xeschedule.mlir_support import element_type
+from xeschedule.payloads.problem import OUTPUT_TYPES
+from xeschedule.schedule.handles import Handle, annotate, any_op, for_each, match, operand_of
+from xeschedule.schedule.layouts import Layout
+from xeschedule.schedule.plan import Plan
+from xeschedule.targets import BLOCK_COLUMNS, MAX_BLOCKS
+
+
+class Spelling(Protocol):
+    max_columns: int  # of one message
+    distribution: tuple[str, ...]  # the passes from workgroups to lanes
+    last_passes: tuple[str, ...]
+
+    def lay_out_result(self, kernel: Handle, layout: Layout, plan: Plan) -> None:
+        """For the accumulator and the epilogue. The calls for A and B come later, and win."""
+
+    def lay_out_load(self, load: Handle, layout: Layout) -> None: ...
+
+    def lay_out_value(self, op: Handle, layout: Layout) -> None:
+        """For the result of an op that is no anchor."""
+
+    def lay_out_operand(self, dpas: Handle, index: int, layout: Layout) -> None: ...
+
+    def prefetch(self, dpas: Handle, index: int, load: Handle, distance: int, layout: Layout) -> None: ...
+
+
+class Llvm22:
+    # Wider messages fail to lower, or call builtins that the spec lacks. A rewrite joins pairs.
+    max_columns = BLOCK_COLUMNS
+    distribution: tuple[str, ...] = (
+        "xegpu-wg-to-sg-distribute",
+        "cse",
+        "xegpu-propagate-layout layout-kind=inst",
+        "xegpu-blocking",
+        "canonicalize",
+        "cse",
+        "xegpu-propagate-layout layout-kind=lane",
+        "xegpu-subgroup-distribute",
+    )
+    last_passes: tuple[str, ...] = ()
+
+    def lay_out_result(self, kernel: Handle, layout: Layout, plan: Plan) -> None:
+        shape = [plan.params.wg_d0, plan.params.wg_d1]
+        types = [ir.VectorType.get(shape, element_type(name)) for name in (*OUTPUT_TYPES, "i1")]
+        self.lay_out_value(transform.merge_handles([match(kernel, result=t) for t in types]), layout)
+        loads = [match(kernel, "xegpu.load_nd", result=each) for each in types[:-1]]
+        with for_each(transform.merge_handles([*loads, match(kernel, "xegpu.store_nd")])) as access:
+            annotate(access, "layout", ir.Attribute.parse(str(layout)))
+        with for_each(transform.merge_handles(loads)) as load:
+            self._lay_out_descriptor(_producer(load, 0), layout)
+        self._lay_out_descriptor(_producer(match(kernel, "xegpu.store_nd"), 1), layout)
+        self.lay_out_operand(match(kernel, "xegpu.dpas"), 2, layout)
+
+    def lay_out_load(self, load: Handle, layout: Layout) -> None:
+        self.lay_out_value(load, layout)
+        annotate(load, "layout", ir.Attribute.parse(str(layout)))
+        if not layout.order:  # set_desc_layout cannot say an order.
+            self._lay_out_descriptor(_producer(load, 0), layout)
+
+    def lay_out_value(self, op: Handle, layout: Layout) -> None:
+        annotate(op, "layout_result_0", ir.Attribute.parse(str(layout)))
+
+    def lay_out_operand(self, dpas: Handle, index: int, layout: Layout) -> None:
+        annotate(dpas, ("layout_a", "layout_b", "layout_cd")[index], ir.Attribute.parse(str(layout)))
+
+    def prefetch(self, dpas: Handle, index: int, load: Handle, distance: int, layout: Layout) -> None:
+        descriptor = xegpu.InsertPrefetchOp(operand_of(dpas, index), nb_prefetch=distance).result
+        annotate(_consumers(descriptor), "layout", ir.Attribute.parse(str(layout)))
+        self._lay_out_descriptor(descriptor, layout)
+
+    def _lay_out_descriptor(self, descriptor: Handle, layout: Layout) -> None:
+        xegpu.SetDescLayoutOp(
+            descriptor, list(layout.sg_layout), list(layout.sg_data), inst_data=list(layout.inst_data)
+        )
+
+
+class Llvm23:
+    """Our bindings do not know these ops, so they are built by name and print in generic form."""
+
+    max_columns = MAX_BLOCKS * BLOCK_COLUMNS
+    distribution: tuple[str, ...] = (
+        "xegpu-propagate-layout layout-kind=subgroup",
+        "xegpu-wg-to-sg-distribute",
+        "lower-affine",
+        "cse",
+        "xegpu-propagate-layout layout-kind=inst",
+        "xegpu-blocking",
+        "cse",
+        "xegpu-propagate-layout layout-kind=lane",
+        "xegpu-optimize-peephole",
+        "cse",
+        "xegpu-propagate-layout layout-kind=lane",
+        "xegpu-sg-to-lane-distribute",
+    )
+    last_passes: tuple[str, ...] = ("convert-xevm-to-llvm",)
+
+    def lay_out_result(self, kernel: Handle, layout: Layout, plan: Plan) -> None:
+        self._anchor(match(kernel, "xegpu.store_nd"), layout)
+        self._anchor(match(kernel, "xegpu.dpas"), layout, 2)
+
+    def lay_out_load(self, load: Handle, layout: Layout) -> None:
+        self._anchor(load, layout)
+
+    def lay_out_value(self, op: Handle, layout: Layout) -> None:
+        """Propagation finds these."""
+
+    def lay_out_operand(self, dpas: Handle, index: int, layout: Layout) -> None:
+        self._anchor(dpas, layout, index)
+
+    def prefetch(self, dpas: Handle, index: int, load: Handle, distance: int, layout: Layout) -> None:
+        count = ir.IntegerAttr.get(element_type("i64"), distance)
+        descriptor = _create("insert_prefetch", load, [any_op()], static_nb_prefetch=count).result
+        self._anchor(_consumers(descriptor), layout)
+
+    def _anchor(self, ops: Handle, layout: Layout, index: int = 0) -> None:
+        fields = layout.fields()
+        attributes = {"order": ir.DenseI32ArrayAttr.get(fields.pop("order", []))}
+        attributes |= {f"static_{k}": ir.DenseI64ArrayAttr.get(v) for k, v in fields.items()}
+        attributes["index"] = ir.IntegerAttr.get(element_type("i64"), index)
+        attributes["operandSegmentSizes"] = ir.DenseI32ArrayAttr.get([1, 0, 0, 0])
+        _create("set_anchor_layout", ops, [], **attributes)
+
+
+def _producer(op: Handle, operand: int) -> Handle:
+    return transform.get_producer_of_operand(any_op(), op, operand)
+
+
+def _consumers(op: Handle) -> Handle:
+    return transform.get_consumers_of_result(any_op(), op, 0)
+
+
+def _create(name: str, target: Handle, results: Sequence[ir.Type], **attributes: ir.Attribute) -> ir.Operation:
+    return ir.Operation.create(f"transform.xegpu.{name}", results, [target], attributes)
+
+
+SPELLINGS: dict[int, Spelling] = {22: Llvm22(), 23: Llvm23()}
