@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 Access = Literal["read", "write", "readwrite", "scratch"]
+MAX_NAME = 100
 
 
 @dataclass(frozen=True)
@@ -110,5 +112,6 @@ class Program:
         return (*shape[:-1], padded[-1]) if padded else shape
 
     def layer_name(self, index: int) -> str:
-        """The name of a layer's function. Its kernel's name adds `_kernel`."""
-        return self.name if len(self.layers) == 1 else f"{self.name}_{index}"
+        """The name of a layer's function, fit for C and for files. Its kernel's adds `_kernel`."""
+        name = re.sub(r"\W|^(?=\d)", "_", self.name[:MAX_NAME], flags=re.ASCII)
+        return name if len(self.layers) == 1 else f"{name}_{index}"

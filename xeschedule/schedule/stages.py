@@ -58,6 +58,7 @@ STAGES = (
     _stage(
         "xevm",
         "one lane's XeVM messages and DPAS",
+        "rewrites.views:address_batch_slices",
         "rewrites.views:load_through_views",
         "lowering_stages:distribute",
         "rewrites.view_loads:lower_view_loads",

@@ -21,6 +21,14 @@ from xeschedule.schedule.plan import Plan
 DYNAMIC = ir.ShapedType.get_dynamic_size()
 
 
+def address_batch_slices(module: ir.Module, plan: Plan) -> None:
+    """Upstream finds a slice's address through a subview, which stops the distribution to lanes."""
+    for descriptor in find(module, "xegpu.create_nd_tdesc"):
+        if isinstance(descriptor.operands[0].type, ir.IntegerType):
+            with ir.InsertionPoint(descriptor):
+                descriptor.operands[0] = _address(_memory_behind(descriptor.result), 2)
+
+
 def load_through_views(module: ir.Module, plan: Plan) -> None:
     """
     vector.transpose(load_nd %b[%n, %k])  =>  load_nd view(%b, strides [1, K])[%k, %n]
@@ -85,18 +93,13 @@ class _Tile:
         return self._create(op.name, type, [self.splat(each) for each in op.operands], attributes)
 
     def load(self, memory: ir.Value, rank: int, shape: list[int], strides: list[int]) -> ir.Value:
-        """`memory` has `rank` dimensions of its own, and one more if it differs along the batch."""
         element, layout = memory.type.element_type, self.like.attributes["layout_result_0"]
         rows, columns = self.like.result.type.shape
         with ir.InsertionPoint.at_block_begin(self.kernel.regions[0].blocks[0]):
-            address = memref.extract_aligned_pointer_as_index(memory)
-            if memory.type.rank > rank:
-                size = index_constant(math.prod(memory.type.shape[1:]) * element.width // 8)
-                address = arith.addi(address, arith.muli(gpu.block_id(gpu.Dimension.z), size))
             descriptor = ir.Operation.create(
                 "xegpu.create_nd_tdesc",
                 [ir.Type.parse(f"!xegpu.tensor_desc<{rows}x{columns}x{element}, {layout}>")],
-                [arith.index_cast(element_type("i64"), address)],
+                [_address(memory, rank)],
                 {
                     "operandSegmentSizes": ir.DenseI32ArrayAttr.get([1, 0, 0, 0]),
                     "const_shape": ir.DenseI64ArrayAttr.get(shape),
@@ -114,6 +117,15 @@ class _Tile:
     ) -> ir.Value:
         layout = {"layout_result_0": self.like.attributes["layout_result_0"]}
         return ir.Operation.create(name, [type], operands, attributes | layout).result
+
+
+def _address(memory: ir.Value, rank: int) -> ir.Value:
+    """`memory` has `rank` dimensions of its own, and one more if it differs along the batch."""
+    address = memref.extract_aligned_pointer_as_index(memory)
+    if memory.type.rank > rank:
+        size = index_constant(math.prod(memory.type.shape[1:]) * memory.type.element_type.width // 8)
+        address = arith.addi(address, arith.muli(gpu.block_id(gpu.Dimension.z), size))
+    return arith.index_cast(element_type("i64"), address)
 
 
 def _memory_behind(value: ir.Value) -> ir.Value:

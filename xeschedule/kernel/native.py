@@ -1,0 +1,67 @@
+"""Native code from ocloc, Intel's offline compiler."""
+
+from __future__ import annotations
+
+import subprocess
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from xeschedule.errors import CompileError
+from xeschedule.kernel.build import Launch
+from xeschedule.kernel.counts import NativeStats, count
+from xeschedule.targets import Target
+from xeschedule.tools import find_tool, require_tool
+
+
+@dataclass(frozen=True)
+class Native:
+    binary: bytes = field(repr=False)
+    stats: NativeStats
+
+
+def ocloc_version() -> str | None:
+    if not find_tool("ocloc"):
+        return None
+    with tempfile.TemporaryDirectory() as folder:
+        return _ocloc(Path(folder), "--version").strip()
+
+
+def build_native(launch: Launch, target: Target, source: str | None = None) -> Native:
+    """Build a kernel's SPIR-V, or else the OpenCL C in `source`."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "kernel").write_bytes(launch.spirv if source is None else source.encode())
+        words = ["compile", "-file", "kernel", "-o", "native", "-device", target.ocloc_device]
+        words += ["-spirv_input"] * (source is None)
+        words += ["-options", launch.build_options] * bool(launch.build_options)
+        _ocloc(folder, *words)
+        binary = (folder / "native").read_bytes()
+    return Native(binary, read_native(binary, target))
+
+
+def read_native(binary: bytes, target: Target) -> NativeStats:
+    return count(*disassemble(binary, target))
+
+
+def disassemble(binary: bytes, target: Target) -> tuple[str, str]:
+    """The assembly of a binary's one kernel, and its `.ze_info` section."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "native").write_bytes(binary)
+        _ocloc(folder, "disasm", "-file", "native", "-device", target.ocloc_device, "-dump", "dump")
+        listings = list(folder.glob("dump/.text.*.asm"))
+        if not listings:
+            raise CompileError("ocloc could not disassemble; it needs IGC's libiga64.so", "native")
+        kernel = max(listings, key=lambda path: path.stat().st_size)
+        return kernel.read_text(), (folder / "dump" / ".ze_info").read_text()
+
+
+def _ocloc(folder: Path, *words: str) -> str:
+    command = [str(require_tool("ocloc").absolute()), *words]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+    if done.returncode:
+        lines = (done.stdout + done.stderr).strip().splitlines()[:8]
+        details = "".join(f"\n  {line[:300]}" for line in lines)
+        raise CompileError(f"ocloc {words[0]} failed with status {done.returncode}{details}", "native")
+    return done.stdout
