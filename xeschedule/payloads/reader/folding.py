@@ -1,0 +1,120 @@
+"""Evaluate the ops whose operands are all constant, rounding as each op's type does."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from xeschedule.payloads.constants import SCALAR_TYPES
+from xeschedule.payloads.dtypes import Array
+from xeschedule.payloads.reader.graph import Node, Ref, post_order
+from xeschedule.payloads.reader.refusal import Refusal
+
+# MLIR numbers cmpf's predicates false, then these six ordered, ord, the six unordered, uno, true.
+FLOAT_RELATIONS = ("eq", "gt", "ge", "lt", "le", "ne")
+_INTEGER_RELATIONS = ("eq", "ne", "lt", "le", "gt", "ge", "lt", "le", "gt", "ge")
+
+
+def _unsigned(x: Array) -> Array:
+    return x.view(f"u{x.itemsize}")
+
+
+def _signed(x: Array) -> Array:
+    return -x.astype(np.int8) if x.dtype == np.bool_ else x
+
+
+def _round_half_away(x: Array) -> Array:
+    return np.where(abs(x - np.trunc(x)) == 0.5, x + np.copysign(0.5, x), np.rint(x))
+
+
+_SAME = "exp exp2 expm1 log log2 log10 log1p sqrt cbrt sin cos tan sinh cosh tanh floor ceil trunc"
+_FUNCTIONS: dict[str, Callable[..., Array]] = {
+    **{f"math.{name}": getattr(np, name) for name in [*_SAME.split(), "copysign"]},
+    **{
+        f"math.a{name}": getattr(np, f"arc{name}")
+        for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")
+    },
+    **{
+        f"arith.{name}{kind}": getattr(operator, name)
+        for name in ("add", "sub", "mul")
+        for kind in "fi"
+    },
+    **{f"arith.{name}": np.asarray for name in ("extf", "truncf", "fptosi", "fptoui", "trunci")},
+    **{f"arith.{name}": _signed for name in ("sitofp", "extsi", "index_cast")},
+    **{f"arith.{name}": _unsigned for name in ("uitofp", "extui", "index_castui")},
+    "arith.divf": np.divide,
+    "arith.negf": np.negative,
+    "arith.maximumf": np.maximum,
+    "arith.minimumf": np.minimum,
+    "arith.maxnumf": np.fmax,
+    "arith.minnumf": np.fmin,
+    "arith.select": np.where,
+    "arith.andi": np.bitwise_and,
+    "arith.ori": np.bitwise_or,
+    "arith.xori": np.bitwise_xor,
+    "math.absf": np.abs,
+    "math.erf": np.vectorize(math.erf),
+    "math.erfc": np.vectorize(math.erfc),
+    "math.fma": lambda a, b, c: a * b + c,
+    "math.fpowi": np.power,
+    "math.powf": np.power,
+    "math.round": _round_half_away,
+    "math.roundeven": np.rint,
+    "math.rsqrt": lambda x: 1 / np.sqrt(x),
+}
+
+
+def fold(ref: Ref) -> Array:
+    """The elements of a constant expression, flat."""
+
+    def unknown_operands(node: Node) -> list[Node]:
+        return [operand.node for operand in node.operands if node.data is None]
+
+    for node in post_order([ref.node], unknown_operands):
+        if node.data is None:
+            known = node.op in _FUNCTIONS or node.op in ("arith.cmpf", "arith.cmpi")
+            if not known or node.dtype not in SCALAR_TYPES:
+                raise Refusal(node.at, f"this op on {node.dtype} is not supported")
+            operands = [_gather(operand) for operand in node.operands]
+            node.data = evaluate(node.op, node.dtype, operands, node.value)
+    return _gather(ref)
+
+
+def evaluate(op: str, dtype: str, operands: Sequence[Array], predicate: int | None = None) -> Array:
+    wide = [x if x.dtype.kind in "biu" else x.astype(np.float64) for x in operands]
+    with np.errstate(all="ignore"):
+        if predicate is None:
+            return rounded(_FUNCTIONS[op](*wide), dtype)
+        if op == "arith.cmpi":
+            a, b = map(_unsigned if predicate >= 6 else _signed, wide)
+            return getattr(operator, _INTEGER_RELATIONS[predicate])(a, b)
+        a, b = wide
+        unordered = np.isnan(a) | np.isnan(b)
+        if predicate in (0, 7, 14, 15):
+            return np.where(unordered, predicate >= 14, predicate in (7, 15))
+        relation = getattr(operator, FLOAT_RELATIONS[predicate % 7 - 1])
+        return np.where(unordered, predicate > 7, relation(a, b))
+
+
+def rounded(x: Array, dtype: str) -> Array:
+    """To the nearest value of `dtype`, with ties to even."""
+    if dtype == "i1" and x.dtype != np.bool_:
+        return (x.astype(np.int64) & 1).astype(np.bool_)
+    with np.errstate(all="ignore"):
+        if dtype == "bf16":  # NumPy goes by way of f32, and so would round twice
+            exponent = np.maximum(np.frexp(x := x.astype(np.float64))[1], -125) - 8
+            x = np.ldexp(np.rint(np.ldexp(x, -exponent)), exponent)
+        return x.astype(SCALAR_TYPES[dtype])
+
+
+def _gather(ref: Ref) -> Array:
+    data = ref.node.data
+    assert data is not None
+    sizes = [size for size, _ in ref.layout]
+    strides = [stride * data.strides[0] for _, stride in ref.layout]
+    bits = as_strided(_unsigned(data), sizes, strides, writeable=False)
+    return np.ascontiguousarray(bits).reshape(-1).view(data.dtype)
