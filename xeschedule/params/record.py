@@ -11,7 +11,7 @@ from xeschedule.targets import BLOCK_COLUMNS, MAX_BLOCK_ROWS, MAX_BLOCKS
 Pair = tuple[int, int]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Params(Mapping[str, int]):
     """A frozen value that also reads as a mapping, whose keys are the fields with `auto_`."""
 
@@ -43,6 +43,14 @@ class Params(Mapping[str, int]):
 
     def __len__(self) -> int:
         return len(KEYS)
+
+    def __hash__(self) -> int:  # Equality is a mapping's, so a dict can equal a Params.
+        return hash(tuple(self.values()))
+
+    @classmethod
+    def of(cls, values: Mapping[str, int]) -> Params:
+        """From a mapping that holds every key."""
+        return cls(*(int(values[key]) for key in KEYS))
 
     @property
     def grid(self) -> Pair:

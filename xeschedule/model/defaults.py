@@ -1,0 +1,77 @@
+"""Default parameters: the completion of the given values that the model likes best."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping
+
+import numpy as np
+
+from xeschedule.errors import InputError
+from xeschedule.model.cost import estimate_table
+from xeschedule.params.record import Params
+from xeschedule.params.request import Request
+from xeschedule.params.space import completions
+from xeschedule.params.table import Space, live_registers
+from xeschedule.payloads.problem import Matmul
+from xeschedule.payloads.program import Program
+from xeschedule.targets import DPAS_K, DPAS_M, DPAS_N, Target
+
+SPARE_REGISTERS = 32  # for addresses, message descriptors and the epilogue
+# Stock LLVM can apply the schedule only when the tiles divide the problem. That is worth this
+# much estimated speed on each axis, and any amount on a small problem.
+DIVIDING_BONUS = 1.05
+SMALL_SIZE = 512
+
+
+def choose(
+    problem: Matmul, target: Target, given: Mapping[str, int], *, strict: bool = True
+) -> Params:
+    """Complete and legal parameters that keep the given values, or InputError.
+
+    Without `strict`, a tiling that cannot fit the registers is completed too, to be priced.
+    """
+    return _choose(problem, target, tuple(given.items()), strict)
+
+
+def choose_for_program(program: Program, target: Target, request: Request) -> list[Params]:
+    """One set for each layer."""
+    chosen = []
+    for index, layer in enumerate(program.layers):
+        given = request.given(layer.problem, target)
+        try:
+            chosen.append(choose(layer.problem, target, given))
+        except InputError as error:
+            if len(program.layers) == 1:
+                raise
+            lines = str(error).splitlines()
+            where = f"matmul {index + 1} ({layer.problem}): "
+            raise InputError("\n".join(where + line for line in lines)) from error
+    return chosen
+
+
+@functools.lru_cache(maxsize=4096)
+def _choose(
+    problem: Matmul, target: Target, given: tuple[tuple[str, int], ...], strict: bool
+) -> Params:
+    space = completions(problem, dict(given), strict=strict)
+    p = space.columns
+    aligned = not (problem.m % DPAS_M or problem.n % DPAS_N or problem.k % DPAS_K)
+    sizes = {"wg_d0": problem.m, "wg_d1": problem.n, "k": problem.k}
+    ragged = sum((size % p[name] > 0) * aligned for name, size in sizes.items())
+    small = problem.m * problem.n * problem.k <= SMALL_SIZE**3
+    small &= max(sizes.values()) <= 2 * SMALL_SIZE
+    # Each of these outranks the next, and all outrank the estimate. Smaller is better.
+    flaws = (
+        np.maximum(0, live_registers(p) + SPARE_REGISTERS - p["grf"]),
+        p["grf"] != 256,  # The model was fitted to no kernel with 128 registers.
+        ragged * small,
+        (p["nb_prefetch"] == 0) & (problem.k > p["k"]),
+    )
+    keep = np.arange(len(space))
+    for flaw in flaws:
+        values = np.asarray(flaw)[keep]
+        keep = keep[values == values.min()]
+    finalists = Space(space.table[keep])
+    speed = estimate_table(problem, finalists, target) / DIVIDING_BONUS ** np.asarray(ragged)[keep]
+    return finalists[int(speed.argmax())]

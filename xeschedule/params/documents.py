@@ -1,0 +1,90 @@
+"""Reading YAML and JSON files as people save them, and replacing a file in one step."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import json
+import os
+import re
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from xeschedule.errors import InputError
+from xeschedule.params.keys import describe
+
+MAX_BYTES = 16 * 2**20
+_STRING_OR_COMMENT = re.compile(r'("(?:[^"\\\n]|\\.)*"|#.*)|//.*|/\*[\s\S]*?\*/')
+
+
+class _Loader(yaml.BaseLoader):
+    """Leaves every scalar as text, and refuses a repeated key."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        mapping = super().construct_mapping(node, deep)
+        seen = set()
+        for key, _ in node.value:
+            if key.value in seen:
+                problem = f"{describe(key.value)} is given twice; keep one"
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+            seen.add(key.value)
+        return mapping
+
+
+def read_document(path: Path) -> Any:
+    """Lists, dicts and strings; None for a file that holds nothing."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    if len(data) > MAX_BYTES:
+        raise InputError(f"{path} is over {MAX_BYTES >> 20} MB; is it the right file?")
+    # JSON is YAML, but for its tabs and the comments that editors allow in it.
+    text = data.decode(json.detect_encoding(data), errors="replace").expandtabs(4)
+    text = _STRING_OR_COMMENT.sub(lambda m: m[1] or "\n" * m[0].count("\n"), text)
+    try:
+        documents = [each for each in yaml.load_all(text, _Loader) if each != ""]
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        cause = f"not valid YAML or JSON: {error.problem}" if error.context else error.problem
+        raise InputError(f"{path}{line}: {cause}") from error
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
+        raise InputError(f"{path} is not YAML or JSON text") from error
+    if len(documents) > 1:
+        raise InputError(f"{path} holds {len(documents)} YAML documents; keep one")
+    return documents[0] if documents else None
+
+
+def update_document(path: Path, rewrite: Callable[[Any], str]) -> None:
+    """Replace a file by `rewrite(its document, or None)`.
+
+    Readers see the old text or the new, and writers take turns.
+    """
+    try:
+        if path.exists() and not path.is_file():  # such as /dev/stdout
+            path.write_text(rewrite(None), encoding="utf-8")
+            return
+        real = path.resolve()
+        real.parent.mkdir(parents=True, exist_ok=True)
+        with contextlib.ExitStack() as cleanup:
+            folder = os.open(real.parent, os.O_RDONLY)
+            cleanup.callback(os.close, folder)
+            with contextlib.suppress(OSError):  # Some network file systems cannot lock a folder.
+                fcntl.flock(folder, fcntl.LOCK_EX)
+            text = rewrite(read_document(path) if real.exists() else None)
+            draft = real.with_name(f".{real.name}.{os.getpid()}")
+            cleanup.callback(draft.unlink, missing_ok=True)
+            with draft.open("w", encoding="utf-8") as file:
+                file.write(text)
+                file.flush()
+                os.fsync(file.fileno())
+            if real.exists():
+                shutil.copymode(real, draft)
+            draft.replace(real)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from error

@@ -1,0 +1,237 @@
+"""The three kinds of parameter file: a flat mapping, a tuned file and lighthouse's table."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from xeschedule.errors import InputError, unknown
+from xeschedule.params.documents import read_document, update_document
+from xeschedule.params.keys import LIGHTHOUSE_KEYS, describe, read_values, whole_number
+from xeschedule.payloads.problem import Matmul
+from xeschedule.targets import Target
+
+FORMAT = 1
+SOURCES = ("measured", "replayed", "estimated")  # from the most trusted
+_HEADER = "# Written by `xeschedule tune`. Use it with --params.\n"
+_PROBLEM_FIELDS = {each.name: each.default for each in dataclasses.fields(Matmul)}
+_TRANSPOSES = ("transpose_a", "transpose_b")
+
+
+@dataclass(frozen=True)
+class TunedEntry:
+    problem: Matmul
+    target: Target | str  # always a name when read: a file may know targets that we do not
+    params: Mapping[str, int]
+    tflops: float | None
+    source: str  # where `tflops` comes from: one of SOURCES
+
+    def __post_init__(self) -> None:
+        if self.source not in SOURCES:
+            raise unknown("source", self.source, SOURCES)
+
+    @property
+    def target_name(self) -> str:
+        return self.target if isinstance(self.target, str) else self.target.name
+
+
+@dataclass(frozen=True)
+class TableRow:
+    """An entry of lighthouse's table. It names no target, and serves every type and epilogue."""
+
+    traits: Mapping[str, int]  # m, n and k, and the transposes where it states them
+    params: Mapping[str, int]
+
+    def serves(self, problem: Matmul) -> bool:
+        return all(getattr(problem, name) == value for name, value in self.traits.items())
+
+    def __str__(self) -> str:
+        transposes = [name for name in _TRANSPOSES if self.traits.get(name)]
+        return " ".join(["{m}x{n}x{k}".format_map(self.traits), *transposes])
+
+
+Contents = dict[str, int] | list[TunedEntry] | list[TableRow]
+
+
+def read_file(path: Path) -> Contents:
+    document = read_document(path)
+    if not document:
+        raise InputError(f"{path} holds no parameters; write lines such as `auto_k: 32` in it")
+    if _is_tuned(document):
+        return _tuned_entries(document, path)
+    if isinstance(document, list):
+        return _table_rows(document, path)
+    if not isinstance(document, dict):
+        raise InputError(
+            f"{path} must hold lines such as `auto_k: 32`, and holds {describe(document)}"
+        )
+    return read_mapping(document, path)
+
+
+def read_mapping(mapping: Mapping[str, Any], name: Path | str = "params") -> Contents:
+    """Flat parameters, or one entry taken out of lighthouse's table."""
+    if {"m", "n", "k"} <= mapping.keys():
+        return _table_rows([dict(mapping)], name)
+    return read_values(mapping.items(), f"{name}: ")
+
+
+def write_tuned(path: Path | str, entries: Iterable[TunedEntry]) -> None:
+    """Add entries to a tuned file. Each replaces the one for its problem, target and source."""
+
+    def rewrite(document: Any) -> str:
+        every = [*_entries_to_keep(document, Path(path)), *entries]
+        latest = {(each.problem, each.target_name, each.source): each for each in every}
+        body = {"format": FORMAT, "entries": [_entry_fields(each) for each in latest.values()]}
+        return _HEADER + yaml.safe_dump(body, sort_keys=False)
+
+    update_document(Path(path), rewrite)
+
+
+def write_lighthouse_table(path: Path | str, entries: Iterable[TunedEntry]) -> None:
+    """Add entries to a table, which holds one for each size and has no key for grf or group_m."""
+    rows: dict[tuple[int, ...], dict[str, Any]] = {}
+    for entry in entries:
+        sizes = {axis: getattr(entry.problem, axis) for axis in "mnk"}
+        tiles = {theirs: entry.params[ours] for theirs, ours in LIGHTHOUSE_KEYS.items()}
+        row = {"layer_kind": "matmul", **sizes, **tiles}
+        if rows.setdefault(tuple(sizes.values()), row) != row:
+            raise InputError(
+                "lighthouse's table holds one entry for each size, and two differ for "
+                "{m}x{n}x{k}; export them to separate files".format_map(sizes)
+            )
+
+    def rewrite(document: Any) -> str:
+        kept = [
+            row
+            for row in _rows_to_keep(document, Path(path))
+            if not _is_matmul(row) or tuple(row[axis] for axis in "mnk") not in rows
+        ]
+        return json.dumps([*kept, *rows.values()], indent=4) + "\n"
+
+    update_document(Path(path), rewrite)
+
+
+def check_output(path: Path | str, *, lighthouse: bool = False) -> None:
+    """Raise now, before a long search, if the file holds what a writer would refuse to replace."""
+    path = Path(path)
+    if path.is_file() or path.is_dir():
+        (_rows_to_keep if lighthouse else _entries_to_keep)(read_document(path), path)
+
+
+def _entries_to_keep(document: Any, path: Path) -> list[TunedEntry]:
+    if document and not _is_tuned(document):
+        raise InputError(f"{path} is not a tuned file, and would be lost; choose another name")
+    return _tuned_entries(document, path) if document else []
+
+
+def _rows_to_keep(document: Any, path: Path) -> list[dict[str, Any]]:
+    if not document:
+        return []
+    try:
+        rows = json.loads(path.read_bytes())
+    except ValueError:
+        rows = None
+    if not isinstance(rows, list):
+        raise InputError(f"{path} is not a JSON table, and would be lost; choose another name")
+    _table_rows(rows, path)
+    return rows
+
+
+def _is_tuned(document: Any) -> bool:
+    return isinstance(document, dict) and ("format" in document or "entries" in document)
+
+
+def _entry_fields(entry: TunedEntry) -> dict[str, Any]:
+    problem = dataclasses.asdict(entry.problem)
+    return {
+        "problem": {name: value for name, value in problem.items() if value is not None},
+        "target": entry.target_name,
+        "source": entry.source,
+        "tflops": None if entry.tflops is None else float(f"{entry.tflops:.6g}"),
+        "params": {key: int(value) for key, value in entry.params.items()},
+    }
+
+
+def _tuned_entries(document: dict[str, Any], path: Path) -> list[TunedEntry]:
+    version = whole_number(document.get("format"))
+    if version is not None and version > FORMAT:
+        raise InputError(
+            f"{path} has format {version}, and this xeschedule reads up to {FORMAT}; upgrade it"
+        )
+    if version != FORMAT or not isinstance(document.get("entries"), list):
+        raise InputError(f"{path}: a tuned file has `format: {FORMAT}` and a list of `entries`")
+    _check_fields(document, ("format", "entries"), (), f"{path}: ")
+    entries: dict[object, TunedEntry] = {}
+    for number, fields in enumerate(document["entries"], 1):
+        where = f"{path}, entry {number}: "
+        _check_fields(fields, ("problem", "target", "source", "params"), ("tflops",), where)
+        params = read_values(_mapping(fields["params"], f"{where}params: ").items(), where)
+        problem = read_problem(fields["problem"], where)
+        tflops = fields.get("tflops", "null")
+        try:
+            speed = None if tflops in ("null", "~", "") else float(tflops)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{where}tflops must be a number, not {describe(tflops)}") from error
+        target, source = fields["target"], fields["source"]
+        if not isinstance(target, str) or source not in SOURCES:
+            raise InputError(f"{where}target must be a name, and source one of {SOURCES}")
+        if (problem, target, source) in entries:
+            raise InputError(f"{where}{problem} on {target} is given twice; keep one")
+        entries[problem, target, source] = TunedEntry(problem, target, params, speed, source)
+    return list(entries.values())
+
+
+def read_problem(fields: Any, where: str) -> Matmul:
+    """A mapping of Matmul's fields, as `read_document` gives it."""
+    _check_fields(fields, ("m", "n", "k"), _PROBLEM_FIELDS, where)
+    try:
+        return Matmul(**{name: _scalar(value) for name, value in fields.items()})
+    except InputError as error:
+        raise InputError(f"{where}{error}") from error
+
+
+def _table_rows(document: list[Any], path: Path | str) -> list[TableRow]:
+    rows = []
+    for number, fields in enumerate(document, 1):
+        where = f"{path}, entry {number}: "
+        if not _is_matmul(_mapping(fields, where)):
+            continue
+        stated = {name: fields[name] for name in (*"mnk", *_TRANSPOSES) if name in fields}
+        problem = read_problem(stated, where)
+        tiles = [item for item in fields.items() if item[0] not in (*stated, "layer_kind")]
+        traits = {name: getattr(problem, name) for name in stated}
+        rows.append(TableRow(traits, read_values(tiles, where)))
+    return rows
+
+
+def _is_matmul(row: dict[str, Any]) -> bool:
+    return row.get("layer_kind", "matmul") == "matmul"
+
+
+def _scalar(value: Any) -> Any:
+    if isinstance(value, list | dict):
+        return describe(value)
+    words = {"true": True, "false": False, "null": None, "~": None}
+    number = whole_number(value)
+    return words.get(str(value).lower(), value) if number is None else number
+
+
+def _mapping(value: Any, where: str) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise InputError(f"{where}expected keys and values, not {describe(value)}")
+    return value
+
+
+def _check_fields(value: Any, needed: Iterable[str], optional: Iterable[str], where: str) -> None:
+    known = list(dict.fromkeys([*needed, *optional]))
+    for name in _mapping(value, where):
+        if name not in known:
+            raise InputError(f"{where}{unknown('key', name, known)}")
+    if missing := [name for name in needed if name not in value]:
+        raise InputError(f"{where}add {', '.join(missing)}")
