@@ -50,6 +50,8 @@ def elements_of(attribute: ir.Attribute, blobs: Mapping[str, Blob]) -> Array:
     if not is_dense:
         name = str(attribute).removeprefix("dense_resource<").rpartition("> : ")[0]
         data = blobs[name].data if name in blobs else _resource_bytes(attribute)
+        if dtype == np.bool_ and len(data) != size and len(data) == -(-size // 8):
+            data = np.unpackbits(np.frombuffer(data, np.uint8), count=size, bitorder="little").data
         if len(data) != size:
             raise InputError(
                 f"resource {name} holds {len(data)} bytes where {attribute.type} needs {size}; "

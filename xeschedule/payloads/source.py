@@ -12,6 +12,7 @@ import signal
 import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any, BinaryIO
 
 from mlir import ir
@@ -20,24 +21,27 @@ from xeschedule.errors import InputError
 from xeschedule.mlir_support import find, in_context
 
 BYTECODE_MAGIC = b"ML\xefR"
-# MLIR's parser holds a resource's hex digits and two copies of its bytes at once. Resources on
-# lines longer than this are therefore decoded here, piece by piece, and MLIR sees them empty.
-LONG_LINE = 2**20
-_RESOURCE_ENTRY = re.compile(rb'\s*([\w.$]+): "0x[0-9A-Fa-f]{8}')
+# MLIR's parser holds a constant's hex digits and two copies of its bytes at once. Constants on
+# lines longer than this are therefore decoded here, piece by piece, and MLIR sees an empty
+# resource in the place of each.
+LONG_LINE = 2**16
+_RESOURCE_ENTRY = re.compile(rb'\s*([\w.$]+): "0x[0-9A-Fa-f]{8}(?=[^"]*$)')
+_DENSE = b'dense<"0x'
 # For messages only: a `loc(...)` after an op, which hides the op's line from the bindings.
-_STRING = rb'"(?:[^"\\\n]|\\.)*"'
+_FLAT = rb'"(?:[^"\\\n]|\\.)*"|[^()"\n]'
 _LOCATION = re.compile(
-    rb"(?<!=) loc\((?:%b|[^()\"\n]|\((?:%b|[^()\"\n])*\))*\)" % (_STRING, _STRING)
+    rb"(?<!=) loc" + reduce(lambda x, _: rb"\((?:%b|%b)*\)" % (_FLAT, x), range(6), b"(?!)")
 )
 _OWN_FILE = "-"  # what MLIR calls the text that it is parsing
 
 
 @dataclass(frozen=True)
 class Blob:
-    """A resource that was kept from the parser, and its place in the remaining text."""
+    """Hex digits that were kept from the parser, which got `text[start:end]` in their place."""
 
-    offset: int
     data: bytearray
+    start: int
+    end: int  # beyond `start` if they were a dense attribute's, and not a resource's
 
 
 @dataclass(frozen=True)
@@ -75,8 +79,10 @@ class Source:
             return _clone(self.module)
         pieces, start = [], 0
         for blob in self.blobs.values():
-            pieces += [self.text[start : blob.offset], binascii.hexlify(blob.data)]
-            start = blob.offset
+            opening = _DENSE if blob.end > blob.start else b""
+            pieces += [self.text[start : blob.start], opening, binascii.hexlify(blob.data)]
+            pieces += [b'"'] * bool(opening)
+            start = blob.end
         with in_context() as context:
             return _parse_in(context, b"".join([*pieces, self.text[start:]]))
 
@@ -108,30 +114,37 @@ def _split(file: BinaryIO, name: str) -> tuple[bytes, dict[str, Blob]]:
     in_resources = False
     while line:
         in_resources |= line.strip() == b"dialect_resources: {"
-        if in_resources and len(line) == LONG_LINE and (entry := _RESOURCE_ENTRY.match(line)):
-            key = entry[1].decode()
-            text.write(entry[0])
-            try:
-                data, line = _decode_hex(line[entry.end() :], file)
-            except binascii.Error:
-                raise InputError(f"{name}: resource {key} is not a whole hex string") from None
-            blobs[key] = Blob(text.tell(), data)
+        if len(line) == LONG_LINE:
+            head, dense, digits = line.rpartition(_DENSE)
+            if in_resources and (entry := _RESOURCE_ENTRY.match(line)):
+                text.write(entry[0])
+                data, line = _decode_hex(line[entry.end() :], file, name)
+                blobs[entry[1].decode()] = Blob(data, text.tell(), text.tell())
+                line = b'"' + line
+            elif dense and b'"' not in digits and b"//" not in head:
+                key, start = f"xeschedule.lifted{len(blobs)}", text.tell() + len(head)
+                text.write(head + f"dense_resource<{key}".encode())
+                data, line = _decode_hex(digits, file, name)
+                blobs[key] = Blob(data, start, text.tell())
         text.write(line)
         line = file.readline(LONG_LINE)
     return text.getvalue(), blobs
 
 
-def _decode_hex(digits: bytes, file: BinaryIO) -> tuple[bytearray, bytes]:
-    """The bytes up to the closing quote, and the text from that quote on."""
+def _decode_hex(digits: bytes, file: BinaryIO, name: str) -> tuple[bytearray, bytes]:
+    """The bytes up to the closing quote, and the text after it."""
     data = bytearray()
-    while (end := digits.find(b'"')) < 0:
-        even = len(digits) & ~1
-        data += binascii.unhexlify(digits[:even])
-        if not (more := file.readline(LONG_LINE)):
-            raise binascii.Error
-        digits = digits[even:] + more
-    data += binascii.unhexlify(digits[:end])
-    return data, digits[end:]
+    try:
+        while (end := digits.find(b'"')) < 0 and (more := file.readline(LONG_LINE)):
+            even = len(digits) & ~1
+            data += binascii.unhexlify(digits[:even])
+            digits = digits[even:] + more
+        if end >= 0:
+            data += binascii.unhexlify(digits[:end])
+            return data, digits[end + 1 :]
+    except binascii.Error:
+        pass
+    raise InputError(f"{name}: a constant's hex digits are damaged or cut short; export it again")
 
 
 def _new_context() -> ir.Context:

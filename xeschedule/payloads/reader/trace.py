@@ -112,8 +112,8 @@ class _Tracer:
             self.values.update(zip(op.results, results, strict=True))
             if self.depth == 1 and self.loops is None and len(results) == 1:
                 first = results[0]
-                if isinstance(first, Ref) and is_identity(first.layout) and not first.node.holds:
-                    first.node.holds = position
+                if isinstance(first, Ref) and is_identity(first.layout):
+                    first.node.holds = position if first.node.holds is None else first.node.holds
         raise UnsupportedError(f"loops and branches are not supported; {WHAT_WORKS}")
 
     def op(self, op: ir.Operation, operands: list[Value]) -> Sequence[Value]:
