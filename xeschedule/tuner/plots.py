@@ -1,0 +1,87 @@
+"""The report's pictures, as SVG. No text of the user's goes into them."""
+
+from __future__ import annotations
+
+import io
+import itertools
+import math
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FormatStrFormatter, MaxNLocator, NullFormatter
+
+from xeschedule.params.record import KEYS
+from xeschedule.tuner.records import ProblemResult, Trial
+
+BLUE, ORANGE, RED, GREY = "#2b6cb0", "#dd6b20", "#c53030", "#718096"
+COLUMNS = 4
+
+
+def progress(result: ProblemResult) -> str:
+    """Every trial's speed, and the best so far."""
+    figure = Figure(figsize=(10, 3.2), layout="constrained")
+    axes = _plain(figure.subplots())
+    numbers = [trial.number for trial in result.trials]
+    speeds = [trial.speed for trial in result.trials]
+    worked = [trial for trial in result.trials if trial.tflops]
+    axes.step(
+        numbers, list(itertools.accumulate(speeds, max)), ORANGE, where="post", label="best so far"
+    )
+    axes.scatter([t.number for t in worked], [t.speed for t in worked], 14, BLUE, label="trial")
+    if failed := [trial.number for trial in result.trials if not trial.tflops]:
+        axes.plot(failed, [0] * len(failed), "x", color=RED, clip_on=False, label="failed")
+    if result.default and result.default.tflops:
+        axes.axhline(result.default.tflops, color=GREY, linestyle=":", label="default")
+    axes.set(xlabel="trial", ylabel=f"TFLOP/s, {result.source}", ylim=(0, max(speeds) * 1.08))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    figure.legend(loc="outside right upper", frameon=False)
+    return _svg(figure)
+
+
+def time_by_parameter(result: ProblemResult) -> str:
+    """A panel for each parameter that varied. Empty when none did."""
+    worked = [trial for trial in result.trials if trial.tflops]
+    keys = [key for key in KEYS if len({trial.params[key] for trial in worked}) > 1]
+    if not keys:
+        return ""
+
+    def microseconds(trial: Trial) -> float:
+        return result.problem.flops / trial.speed / 1e6
+
+    times = [microseconds(trial) for trial in worked]
+    rows = math.ceil(len(keys) / COLUMNS)
+    figure = Figure(figsize=(10, 2.1 * rows + 0.2), layout="constrained")
+    panels = figure.subplots(rows, COLUMNS, sharey=True, squeeze=False).ravel()
+    spread = np.random.default_rng(0).uniform(-0.2, 0.2, len(worked))
+    for axes, key in zip(panels, keys, strict=False):
+        values = sorted({trial.params[key] for trial in worked})
+        places = [values.index(trial.params[key]) for trial in worked]
+        _plain(axes).scatter(places + spread, times, 10, BLUE, alpha=0.55, linewidths=0)
+        best = values.index(result.best.params[key]), microseconds(result.best)
+        axes.plot(*best, "*", color=ORANGE, markersize=11)
+        axes.set_xticks(range(len(values)), map(str, values), rotation=90 * (len(values) > 7))
+        axes.set_xlabel(key)
+    for axes in panels[len(keys) :]:
+        axes.remove()
+    if max(times) > 10 * min(times):
+        panels[0].set_yscale("log")
+        panels[0].yaxis.set_major_formatter(FormatStrFormatter("%g"))
+        panels[0].yaxis.set_minor_formatter(NullFormatter())
+    figure.supylabel(f"µs, {result.source}", fontsize="medium")
+    return _svg(figure)
+
+
+def _plain(axes: Axes) -> Axes:
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(axis="y", alpha=0.25)
+    return axes
+
+
+def _svg(figure: Figure) -> str:
+    text = io.StringIO()
+    metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "xeschedule"}):
+        figure.savefig(text, format="svg", metadata=metadata)
+    return "<svg" + text.getvalue().partition("<svg")[2]

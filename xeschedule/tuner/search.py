@@ -1,0 +1,84 @@
+"""The loop that fills a study."""
+
+from __future__ import annotations
+
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+
+from xeschedule.tuner.evaluator import Evaluator
+from xeschedule.tuner.records import Evaluation, Trial
+from xeschedule.tuner.study import Claim, Study
+
+TICK = 0.1  # seconds between looks at Ctrl-C, and at peers
+PATIENCE = 20.0  # seconds to wait for the last trials of peers, so as to report on them too
+
+
+def search(
+    study: Study,
+    evaluator: Evaluator,
+    size: int,
+    end: float,
+    on_trials: Callable[[list[Trial]], None],
+) -> None:
+    """Go on until the study has `size` trials, the space is used up, or the clock passes `end`.
+
+    Trials under way at `end` are finished. Ctrl-C puts them back, and raises KeyboardInterrupt.
+    """
+    running: dict[Future[Evaluation], Claim] = {}
+    threads = ThreadPoolExecutor(evaluator.width)
+    with _deferred_interrupt() as interrupted:
+        try:
+            on_trials(trials := study.trials())
+            evaluator.remember(trials)
+            last_news = time.monotonic()
+            while not interrupted.is_set():
+                # The default goes alone, so that any best so far has been compared with it.
+                width = evaluator.width if trials else 1
+                in_time = time.monotonic() < end or not trials
+                while in_time and len(running) < width and (claim := study.claim(size)):
+                    running[threads.submit(evaluator.evaluate, claim.params)] = claim
+                if running:
+                    if not (done := wait(running, TICK, FIRST_COMPLETED).done):
+                        continue
+                    for future in sorted(done, key=lambda each: running[each].trial_id):
+                        study.finish(running.pop(future), future.result())
+                elif in_time and study.held_by_peers and time.monotonic() < last_news + PATIENCE:
+                    time.sleep(TICK)
+                else:
+                    on_trials(study.trials())
+                    break
+                if len(latest := study.trials()) > len(trials):
+                    last_news = time.monotonic()
+                    on_trials(trials := latest)
+                    evaluator.remember(trials)
+        finally:
+            threads.shutdown(wait=False, cancel_futures=True)  # Closing the evaluator ends them.
+            study.give_back()
+
+
+@contextmanager
+def _deferred_interrupt() -> Iterator[threading.Event]:
+    """Hold Ctrl-C back until no write to the study is under way. A second one is not held."""
+    interrupted = threading.Event()
+    previous = {}
+
+    def hold(number: int, frame: object) -> None:
+        if interrupted.is_set():
+            raise KeyboardInterrupt
+        interrupted.set()
+
+    if threading.current_thread() is threading.main_thread():
+        for number in (signal.SIGINT, signal.SIGTERM):
+            if signal.getsignal(number) is signal.default_int_handler:
+                previous[number] = signal.signal(number, hold)
+    try:
+        yield interrupted
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+    if interrupted.is_set():
+        raise KeyboardInterrupt
