@@ -62,3 +62,24 @@ def element_type(dtype: str) -> ir.Type:
 def index_constant(value: int) -> ir.Value:
     attributes = {"value": ir.IntegerAttr.get(ir.IndexType.get(), value)}
     return ir.Operation.create("arith.constant", [ir.IndexType.get()], [], attributes).result
+
+
+def body_of(op: ir.Operation | ir.OpView) -> ir.Block:
+    return op.regions[0].blocks[0]
+
+
+def children(op: ir.Operation | ir.OpView | ir.Module) -> list[ir.Operation]:
+    return [child.operation for child in body_of(op.operation).operations]
+
+
+def attributes_of(op: ir.Operation) -> dict[str, ir.Attribute]:
+    return {name: op.attributes[name] for name in op.attributes}
+
+
+def copy_module(module: ir.Module) -> ir.Module:
+    copy = ir.Module.create(module.operation.location)
+    for name, value in attributes_of(module.operation).items():
+        copy.operation.attributes[name] = value
+    for op in children(module):
+        op.clone(ir.InsertionPoint(copy.body))
+    return copy

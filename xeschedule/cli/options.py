@@ -10,6 +10,7 @@ from xeschedule.errors import InputError
 from xeschedule.params.request import Request
 from xeschedule.payloads.payload import Payload, load_payload, payload_from_text
 from xeschedule.payloads.problem import ACTIVATIONS, INPUT_TYPES, OUTPUT_TYPES, Matmul
+from xeschedule.payloads.program import Program
 from xeschedule.targets import TARGETS
 
 DEFAULT_SIZES = (4096, 4096, 4096)
@@ -80,3 +81,10 @@ def _problem_of(args: argparse.Namespace) -> Matmul:
 
 def notice(message: str) -> None:
     print(f"note: {message}", file=sys.stderr)
+
+
+def padding_notices(program: Program) -> None:
+    for buffer in program.buffers.values():
+        if buffer.padded_shape and buffer.is_argument:
+            shape, padded = ("x".join(map(str, s)) for s in (buffer.shape, buffer.padded_shape))
+            notice(f"{buffer.name} ({shape}) must be allocated as {padded}, padded with zeros")

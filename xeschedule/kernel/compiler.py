@@ -35,18 +35,22 @@ def build_program(program: Program, params: Sequence[Params], target: Target) ->
 
 
 def compile_layer(program: Program, index: int, params: Params, target: Target) -> Kernel:
-    layer = program.layers[index]
-    buffers = [program.buffers[each.view.buffer] for each in arguments_of(program, layer)]
-    options = [LARGE_REGISTER_FILE] * (params.grf == 256)
-    options += [LARGE_BUFFERS] * any(buffer.allocated_bytes >= 2**32 for buffer in buffers)
     with new_context():
         module, plan = start_layer(program, index, params, target)
         run_stages(module, plan, stages_between("initial", "xevm"))
-        launch = finish_kernel(module, plan, [buffer.name for buffer in buffers], " ".join(options))
-    return Kernel(launch, layer, params)
+        buffers = [each.view.buffer for each in arguments_of(program, program.layers[index])]
+        launch = finish_kernel(module, plan, buffers, build_options(program, index, params))
+    return Kernel(launch, program.layers[index], params)
 
 
-def finish_kernel(module: ir.Module, plan: Plan, buffers: Sequence[str], build_options: str) -> Launch:
+def build_options(program: Program, index: int, params: Params) -> str:
+    sizes = [program.buffers[view.buffer].allocated_bytes for view in program.layers[index].views]
+    return " ".join(
+        [LARGE_REGISTER_FILE] * (params.grf == 256) + [LARGE_BUFFERS] * (max(sizes) >= 2**32)
+    )
+
+
+def finish_kernel(module: ir.Module, plan: Plan, buffers: Sequence[str], options: str) -> Launch:
     """From `xevm` on. `buffers` names the arguments of the one function, which has one launch."""
     (call,) = find(module, "gpu.launch_func")
     groups, local_size = _sizes(call.operands[0:3]), _sizes(call.operands[3:6])
@@ -56,7 +60,7 @@ def finish_kernel(module: ir.Module, plan: Plan, buffers: Sequence[str], build_o
     with failures_of("spirv", module):
         spirv = serialize(gpu_module)
     x, y, z = (count * size for count, size in zip(groups, local_size, strict=True))
-    return Launch(symbol_name(gpu_module), spirv, build_options, (x, y, z), local_size, args)
+    return Launch(symbol_name(gpu_module), spirv, options, (x, y, z), local_size, args)
 
 
 def _constant(value: ir.Value) -> int:

@@ -49,7 +49,13 @@ def count(assembly: str, ze_info: str) -> NativeStats:
     looped = "dpas" in k_loop
     mix = Counter(map(_kind, k_loop if looped else opcodes))
     return NativeStats(
-        environment["grf_count"], scratch, mix["dpas"], mix["message"], mix["other"], looped, len(opcodes)
+        environment["grf_count"],
+        scratch,
+        mix["dpas"],
+        mix["message"],
+        mix["other"],
+        looped,
+        len(opcodes),
     )
 
 

@@ -34,7 +34,9 @@ def write_build(
     }
     for entry, kernel in zip(manifest["kernels"], build.kernels, strict=True):
         if native:
-            entry["native"] = _add(files, kernel, "bin", build_native(kernel.launch, build.target).binary)
+            entry["native"] = _add(
+                files, kernel, "bin", build_native(kernel.launch, build.target).binary
+            )
         if sources:
             entry["opencl_c"] = _add(files, kernel, "cl", sources[kernel.launch.name].encode())
     files["launch.json"] = (json.dumps(manifest, indent=1) + "\n").encode()

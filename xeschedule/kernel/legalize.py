@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import re
+import struct
+
 from mlir import ir
 from mlir.dialects import llvm
 from mlir.passmanager import PassManager
@@ -9,6 +12,7 @@ from mlir.passmanager import PassManager
 from xeschedule.mlir_support import find, producer
 
 MAX_VECTOR = 16
+UNSUPPORTED_TYPE = re.compile(r"[ (]bfloat\b|<(?!(?:2|3|4|8|16) )\d+ x ")
 CUTS = ("llvm.shufflevector", "llvm.bitcast")
 
 
@@ -17,12 +21,19 @@ def legalize(gpu_module: ir.Operation) -> None:
     for op in find(gpu_module, *CUTS):
         if _is_wide(op.operands[0].type) and not _is_wide(op.result.type):
             _load_directly(op)
+    for op in find(gpu_module):
+        _keep_bf16_as_bits(op)
     PassManager.parse("gpu.module(canonicalize, cse)").run(gpu_module)
     for op in find(gpu_module)[:-1]:
         if not op.name.startswith("llvm."):
             raise ValueError(f"{op.name} was not converted to the LLVM dialect")
-        if any(_is_wide(result.type) for result in op.results):
-            raise ValueError(f"{op.name} yields {op.result.type}, which SPIR-V does not have")
+
+
+def check_types(llvm_ir: str) -> None:
+    """The last look before the back end, which ends the process on a type that it lacks."""
+    for line in llvm_ir.splitlines():
+        if UNSUPPORTED_TYPE.search(line):
+            raise ValueError(f"SPIR-V has no type for: {line.strip()}")
 
 
 def _is_wide(type: ir.Type) -> bool:
@@ -52,3 +63,22 @@ def _load_directly(piece: ir.Operation) -> None:
         address = llvm.getelementptr(array.type, array, [], [first_bit // unit.width], unit, "none")
         value = llvm.load(units, address, alignment=unit.width // 8)
         piece.result.replace_all_uses_with(llvm.bitcast(type, value))
+
+
+def _keep_bf16_as_bits(op: ir.Operation) -> None:
+    """By now bf16 values are only moved about, so i16 serves as well, and needs no extension."""
+    i16 = ir.IntegerType.get_signless(16)
+    arguments = [each for region in op.regions for block in region for each in block.arguments]
+    for value in (*op.results, *arguments):
+        is_vector = isinstance(value.type, ir.VectorType)
+        if not isinstance(value.type.element_type if is_vector else value.type, ir.BF16Type):
+            continue
+        value.set_type(ir.VectorType.get(value.type.shape, i16) if is_vector else i16)
+        if op.name == "llvm.mlir.constant":
+            number = (
+                op.attributes["value"].get_splat_value() if is_vector else op.attributes["value"]
+            )
+            bits = ir.IntegerAttr.get(i16, struct.unpack("<hh", struct.pack("<f", number.value))[1])
+            op.attributes["value"] = (
+                ir.DenseElementsAttr.get_splat(value.type, bits) if is_vector else bits
+            )

@@ -63,5 +63,7 @@ def _ocloc(folder: Path, *words: str) -> str:
     if done.returncode:
         lines = (done.stdout + done.stderr).strip().splitlines()[:8]
         details = "".join(f"\n  {line[:300]}" for line in lines)
-        raise CompileError(f"ocloc {words[0]} failed with status {done.returncode}{details}", "native")
+        raise CompileError(
+            f"ocloc {words[0]} failed with status {done.returncode}{details}", "native"
+        )
     return done.stdout

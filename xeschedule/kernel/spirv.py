@@ -11,7 +11,7 @@ import llvmlite.binding as llvmlite
 from mlir import ir
 from mlir.dialects import llvm
 
-from xeschedule.kernel.legalize import legalize
+from xeschedule.kernel.legalize import check_types, legalize
 from xeschedule.mlir_support import element_type, find
 from xeschedule.targets import LANES
 
@@ -26,10 +26,13 @@ def serialize(gpu_module: ir.Operation) -> bytes:
             # Without this all still compiles, for other widths, and the results are wrong.
             lanes = ir.IntegerAttr.get(element_type("i32"), LANES)
             function.attributes["intel_reqd_sub_group_size"] = lanes
-    module = llvmlite.parse_assembly(llvm.translate_module_to_llvmir(gpu_module), llvmlite.create_context())
+    module = llvmlite.parse_assembly(
+        llvm.translate_module_to_llvmir(gpu_module), llvmlite.create_context()
+    )
     machine = _machine()
     module.triple, module.data_layout = TRIPLE, str(machine.target_data)
     _optimize(module, machine)
+    check_types(str(module))
     return machine.emit_object(module)
 
 

@@ -173,7 +173,9 @@ def _scalar(step: Step, earlier: Sequence[ir.Value], arguments: Sequence[ir.Valu
 
 
 def _constant(type: ir.Type, value: float, ip: ir.InsertionPoint | None = None) -> ir.Value:
-    return arith.constant(type, float(value) if isinstance(type, ir.FloatType) else int(value), ip=ip)
+    return arith.constant(
+        type, float(value) if isinstance(type, ir.FloatType) else int(value), ip=ip
+    )
 
 
 def _projection(loops: str, axes: str) -> ir.AffineMap:
@@ -184,4 +186,6 @@ def _leading_corner(value: ir.Value, shape: list[int]) -> ir.Value:
     if value.type.shape == shape:
         return value
     corner = ir.RankedTensorType.get(shape, value.type.element_type)
-    return tensor.extract_slice(corner, value, [], [], [], [0] * len(shape), shape, [1] * len(shape))
+    return tensor.extract_slice(
+        corner, value, [], [], [], [0] * len(shape), shape, [1] * len(shape)
+    )

@@ -41,7 +41,9 @@ def outline(module: Handle, plan: Plan) -> Handle:
     options = {"chip": plan.chip}
     if plan.function:
         options["module"] = f"^{re.escape(plan.function)}_kernel$"
-    module = transform.apply_registered_pass(any_op(), module, "xevm-attach-target", options=options)
+    module = transform.apply_registered_pass(
+        any_op(), module, "xevm-attach-target", options=options
+    )
     run_passes(gpu_module_of(module, plan, "vector.contract"), "convert-vector-to-xegpu")
     return module
 

@@ -33,7 +33,9 @@ def convert_to_xevm(module: Handle, plan: Plan) -> Handle:
 def convert_to_llvm(module: Handle, plan: Plan) -> Handle:
     """Upstream converts host code only by the module, so this stage takes every function."""
     kernels = match(module, "gpu.module")
-    run_passes(kernels, "convert-gpu-to-llvm-spv use-64bit-index=true", "reconcile-unrealized-casts")
+    run_passes(
+        kernels, "convert-gpu-to-llvm-spv use-64bit-index=true", "reconcile-unrealized-casts"
+    )
     functions = run_passes(match(module, "func.func"), "gpu-async-region")
     module = run_passes(
         parent(functions, "builtin.module"),
@@ -45,5 +47,7 @@ def convert_to_llvm(module: Handle, plan: Plan) -> Handle:
         "convert-to-llvm",
         "reconcile-unrealized-casts",
     )
-    run_passes(match(module, "gpu.module"), "canonicalize", "cse", *SPELLINGS[plan.llvm].last_passes)
+    run_passes(
+        match(module, "gpu.module"), "canonicalize", "cse", *SPELLINGS[plan.llvm].last_passes
+    )
     return module

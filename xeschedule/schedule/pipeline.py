@@ -21,14 +21,18 @@ from xeschedule.targets import Target
 Hooks = Mapping[str, Callable[[ir.Module], object]]
 
 
-def start_layer(program: Program, index: int, params: Params, target: Target) -> tuple[ir.Module, Plan]:
+def start_layer(
+    program: Program, index: int, params: Params, target: Target
+) -> tuple[ir.Module, Plan]:
     """A layer in the normal form, in the current context, and the plan for it."""
     tile = {"m": params.wg_d0, "n": params.wg_d1, "k": params.k}
     plan = Plan(program.layers[index].problem, params, program.layer_name(index), target.chip)
     return build_layer(program, index, tile), plan
 
 
-def run_stages(module: ir.Module, plan: Plan, stages: Iterable[Stage], hooks: Hooks | None = None) -> None:
+def run_stages(
+    module: ir.Module, plan: Plan, stages: Iterable[Stage], hooks: Hooks | None = None
+) -> None:
     """Lower `module` in place. A stage's hook gets the module after that stage."""
     for stage in stages:
         with failures_of(stage.name, module):
@@ -42,7 +46,7 @@ def run_stages(module: ir.Module, plan: Plan, stages: Iterable[Stage], hooks: Ho
 
 
 @contextmanager
-def failures_of(stage: str, module: ir.Module) -> Iterator[None]:
+def failures_of(stage: str, module: ir.Module | ir.Operation) -> Iterator[None]:
     """Turn a failure into a CompileError that names the stage and keeps the IR that went in."""
     before = module.operation.clone(ip=False)
     try:

@@ -3,11 +3,21 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from enum import Enum, auto
 
 from xeschedule.params.record import OperandTiles, Params
 from xeschedule.payloads.problem import Matmul
 
 LLVM_VERSIONS = (22, 23)
+
+
+class Boundary(Enum):
+    """How the function's signature is bufferized. Upstream does that only for a whole module."""
+
+    MEMREFS = auto()  # It has no tensors, so the function is bufferized alone.
+    UNKNOWN = auto()  # The module is bufferized, which leaves functions on memrefs as they are.
+    TENSORS = auto()  # Likewise, and results become arguments.
+    COPIED = auto()  # Other functions have tensors too: the signature stays, at the cost of copies.
 
 
 @dataclass(frozen=True)
@@ -19,8 +29,9 @@ class Plan:
     function: str | None = None  # None is the one function that has a matmul
     chip: str = "bmg"
     llvm: int = 22
-    # Whether the function takes or returns tensors; None if the schedule has to find out.
-    tensor_signature: bool | None = False
+    boundary: Boundary = Boundary.MEMREFS
+    # For COPIED: a use of each tensor argument, as positions of a linalg op and of its operand.
+    argument_uses: tuple[tuple[int, int], ...] = ()
 
     def transposed(self, operand: str) -> bool:
         return self.problem.transpose_a if operand == "a" else self.problem.transpose_b

@@ -8,9 +8,11 @@ from mlir import ir
 from mlir.dialects import transform
 from mlir.dialects.transform import interpreter
 
+from xeschedule.mlir_support import new_context
 from xeschedule.schedule.handles import Handle, any_op
 from xeschedule.schedule.plan import Plan
 from xeschedule.schedule.stages import Step
+from xeschedule.schedule.versions import STAND_IN
 
 
 def append_steps(module: Handle, plan: Plan, steps: Iterable[Step]) -> Handle:
@@ -32,6 +34,13 @@ def build_schedule(plan: Plan, steps: Iterable[Step]) -> ir.Module:
         append_steps(main.bodyTarget, plan, steps)
         transform.YieldOp()
     return schedule
+
+
+def print_schedule(plan: Plan, steps: Iterable[Step]) -> str:
+    with new_context() as context:
+        context.allow_unregistered_dialects = True
+        text = build_schedule(plan, steps).operation.get_asm(assume_verified=True)
+    return text.replace(f'"{STAND_IN}.', '"transform.xegpu.')
 
 
 def interpret(schedule: ir.Module, payload: ir.Module) -> None:

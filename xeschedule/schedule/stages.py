@@ -82,5 +82,11 @@ def position(name: str) -> int:
 
 def stages_between(after: str, through: str) -> tuple[Stage, ...]:
     if position(through) < position(after):
-        raise InputError(f"stage {through} comes before {after}; the order is {', '.join(STAGE_NAMES)}")
+        raise InputError(
+            f"stage {through} comes before {after}; the order is {', '.join(STAGE_NAMES)}"
+        )
     return STAGES[position(after) + 1 : position(through) + 1]
+
+
+def steps_between(after: str, through: str) -> list[Step]:
+    return [step for stage in stages_between(after, through) for step in stage.steps]

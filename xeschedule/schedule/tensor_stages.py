@@ -6,24 +6,26 @@ from mlir import ir
 from mlir.dialects import transform
 from mlir.dialects.transform import bufferization, loop, memref, structured, tensor, vector
 
+from xeschedule.mlir_support import element_type
 from xeschedule.payloads.problem import INPUT_TYPES
 from xeschedule.schedule.handles import (
     Handle,
     any_op,
     apply_patterns,
     clean_up,
-    for_each,
     function_of,
     match,
     only,
+    operand_of,
+    parent,
     run_passes,
 )
-from xeschedule.schedule.plan import Plan
+from xeschedule.schedule.plan import Boundary, Plan
 
 MATMULS = ("linalg.matmul", "linalg.batch_matmul")
 NAMED_ELEMENTWISE = tuple(
     f"linalg.{name}"
-    for name in "broadcast elementwise map add sub mul div max min negf exp tanh erf".split()
+    for name in ["broadcast", "elementwise", "map", "add", "sub", "mul", "div", "max", "min", "negf", "exp", "tanh", "erf"]
 )
 
 
@@ -37,19 +39,25 @@ def tile(module: Handle, plan: Plan) -> Handle:
     """
     params, batch = plan.params, [1] * bool(plan.problem.batch)
     function = function_of(module, plan, *MATMULS)
+    if plan.boundary is Boundary.COPIED:
+        _copy_arguments(function, plan)
     structured.structured_generalize(any_op(), match(function, *NAMED_ELEMENTWISE))
     function = run_passes(function, "linalg-fuse-elementwise-ops")
 
     matmul = only(match(function, *MATMULS))
     consumers = transform.get_consumers_of_result(any_op(), matmul, 0)
-    chain = transform.merge_handles([transform.select(any_op(), consumers, "linalg.generic"), matmul])
+    chain = transform.merge_handles(
+        [transform.select(any_op(), consumers, "linalg.generic"), matmul]
+    )
     last, earlier = transform.SplitHandleOp(
         [any_op()] * 2, chain, fail_on_payload_too_small=False
     ).results
 
     # The mapping also keeps a forall of one workgroup from being folded away.
     sizes = [*batch, params.wg_d0, params.wg_d1]
-    mapping = ir.ArrayAttr.get([ir.Attribute.parse(f"#gpu.block<{axis}>") for axis in "zyx"[-len(sizes) :]])
+    mapping = ir.ArrayAttr.get(
+        [ir.Attribute.parse(f"#gpu.block<{axis}>") for axis in "zyx"[-len(sizes) :]]
+    )
     forall = structured.TileUsingForallOp(last, tile_sizes=sizes, mapping=mapping).forall_op
     structured.FuseIntoContainingOp(earlier, forall)
     forall = match(function, "scf.forall")
@@ -63,7 +71,44 @@ def tile(module: Handle, plan: Plan) -> Handle:
         structured.FuseIntoContainingOp(match(function, "linalg.transpose"), tiled.loops[0])
     apply_patterns(function, tensor.apply_patterns_tensor_fold_tensor_empty)
     clean_up(function)
+    _require_whole_tiles(function, plan)
     return module
+
+
+def _linalg_ops(function: Handle) -> Handle:
+    interface = structured.MatchInterfaceEnum.LinalgOp
+    return structured.structured_match(any_op(), function, interface=interface)
+
+
+def _copy_arguments(function: Handle, plan: Plan) -> None:
+    """A tensor that is bufferized without its function has unknown strides. A copy has none."""
+    count = 2 + max(position for position, _ in plan.argument_uses)
+    ops = transform.SplitHandleOp(
+        [any_op()] * count,
+        _linalg_ops(function),
+        fail_on_payload_too_small=False,
+        overflow_result=count - 1,
+    ).results
+    for position, operand in plan.argument_uses:
+        structured.structured_promote_tensor(operand_of(ops[position], operand))
+
+
+def _require_whole_tiles(function: Handle, plan: Plan) -> None:
+    """Stop here, since layouts that do not fit their tile abort LLVM or silently lose stores."""
+    m, n, k = plan.params.wg_d0, plan.params.wg_d1, plan.params.k
+
+    def whole(dtype: str) -> Handle:
+        operands = (((m, k), dtype), ((k, n), dtype), ((m, n), "f32"))
+        types = [ir.RankedTensorType.get(shape, element_type(name)) for shape, name in operands]
+        return structured.structured_match(
+            any_op(), function, ops=["linalg.matmul"], filter_operand_types=types
+        )
+
+    matmuls = transform.merge_handles([whole(dtype) for dtype in INPUT_TYPES])
+    with ir.Location.name(
+        f"needs a 16-bit matmul into f32 that {m}x{n}x{k} divides; else use xs.lower"
+    ):
+        only(matmuls)
 
 
 def _drop_batch_dimension(function: Handle) -> Handle:
@@ -88,8 +133,7 @@ def vectorize(module: Handle, plan: Plan) -> Handle:
     """
     function = function_of(module, plan, *MATMULS)
     _vectorize(match(function, *MATMULS), create_named_contraction=True)
-    linalg_op = structured.MatchInterfaceEnum.LinalgOp
-    _vectorize(structured.structured_match(any_op(), function, interface=linalg_op))
+    _vectorize(_linalg_ops(function))
     clean_up(function)
     loop.loop_hoist_loop_invariant_subsets(match(function, "scf.for"))
     clean_up(function)
@@ -106,7 +150,19 @@ def bufferize(module: Handle, plan: Plan) -> Handle:
     """Bufferize in place, and make every transfer address a whole argument."""
     function = function_of(module, plan, "vector.contract")
     bufferization.bufferization_eliminate_empty_tensors(function)
-    function = bufferization.OneShotBufferizeOp(function).result
+    if plan.boundary in (Boundary.MEMREFS, Boundary.COPIED):
+        function = bufferization.OneShotBufferizeOp(function).result
+    else:
+        module = run_passes(
+            parent(function, "builtin.module"),
+            "one-shot-bufferize bufferize-function-boundaries=true allow-unknown-ops=true"
+            " function-boundary-type-conversion=identity-layout-map",
+        )
+        if plan.boundary is Boundary.TENSORS:
+            clean_up(function_of(module, plan, "vector.contract"))
+            results = "hoist-static-allocs=true modify-public-functions=true"
+            module = run_passes(module, f"buffer-results-to-out-params {results}")
+        function = function_of(module, plan, "vector.contract")
     clean_up(function)
     apply_patterns(function, memref.apply_patterns_memref_fold_memref_alias_ops)
     return module

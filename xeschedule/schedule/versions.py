@@ -20,6 +20,9 @@ from xeschedule.schedule.layouts import Layout
 from xeschedule.schedule.plan import Plan
 from xeschedule.targets import BLOCK_COLUMNS, MAX_BLOCKS
 
+# LLVM 23's ops are built in this unregistered dialect, and get their real names when printed.
+STAND_IN = "llvm23_transform_xegpu"
+
 
 class Spelling(Protocol):
     max_columns: int  # of one message
@@ -36,7 +39,9 @@ class Spelling(Protocol):
 
     def lay_out_operand(self, dpas: Handle, index: int, layout: Layout) -> None: ...
 
-    def prefetch(self, dpas: Handle, index: int, load: Handle, distance: int, layout: Layout) -> None: ...
+    def prefetch(
+        self, dpas: Handle, index: int, load: Handle, distance: int, layout: Layout
+    ) -> None: ...
 
 
 class Llvm22:
@@ -57,7 +62,9 @@ class Llvm22:
     def lay_out_result(self, kernel: Handle, layout: Layout, plan: Plan) -> None:
         shape = [plan.params.wg_d0, plan.params.wg_d1]
         types = [ir.VectorType.get(shape, element_type(name)) for name in (*OUTPUT_TYPES, "i1")]
-        self.lay_out_value(transform.merge_handles([match(kernel, result=t) for t in types]), layout)
+        self.lay_out_value(
+            transform.merge_handles([match(kernel, result=t) for t in types]), layout
+        )
         loads = [match(kernel, "xegpu.load_nd", result=each) for each in types[:-1]]
         with for_each(transform.merge_handles([*loads, match(kernel, "xegpu.store_nd")])) as access:
             annotate(access, "layout", ir.Attribute.parse(str(layout)))
@@ -76,21 +83,28 @@ class Llvm22:
         annotate(op, "layout_result_0", ir.Attribute.parse(str(layout)))
 
     def lay_out_operand(self, dpas: Handle, index: int, layout: Layout) -> None:
-        annotate(dpas, ("layout_a", "layout_b", "layout_cd")[index], ir.Attribute.parse(str(layout)))
+        annotate(
+            dpas, ("layout_a", "layout_b", "layout_cd")[index], ir.Attribute.parse(str(layout))
+        )
 
-    def prefetch(self, dpas: Handle, index: int, load: Handle, distance: int, layout: Layout) -> None:
+    def prefetch(
+        self, dpas: Handle, index: int, load: Handle, distance: int, layout: Layout
+    ) -> None:
         descriptor = xegpu.InsertPrefetchOp(operand_of(dpas, index), nb_prefetch=distance).result
         annotate(_consumers(descriptor), "layout", ir.Attribute.parse(str(layout)))
         self._lay_out_descriptor(descriptor, layout)
 
     def _lay_out_descriptor(self, descriptor: Handle, layout: Layout) -> None:
         xegpu.SetDescLayoutOp(
-            descriptor, list(layout.sg_layout), list(layout.sg_data), inst_data=list(layout.inst_data)
+            descriptor,
+            list(layout.sg_layout),
+            list(layout.sg_data),
+            inst_data=list(layout.inst_data),
         )
 
 
 class Llvm23:
-    """Our bindings do not know these ops, so they are built by name and print in generic form."""
+    """Our bindings lack these ops, or know them with other operands: see `STAND_IN`."""
 
     max_columns = MAX_BLOCKS * BLOCK_COLUMNS
     distribution: tuple[str, ...] = (
@@ -122,14 +136,18 @@ class Llvm23:
     def lay_out_operand(self, dpas: Handle, index: int, layout: Layout) -> None:
         self._anchor(dpas, layout, index)
 
-    def prefetch(self, dpas: Handle, index: int, load: Handle, distance: int, layout: Layout) -> None:
+    def prefetch(
+        self, dpas: Handle, index: int, load: Handle, distance: int, layout: Layout
+    ) -> None:
         count = ir.IntegerAttr.get(element_type("i64"), distance)
         descriptor = _create("insert_prefetch", load, [any_op()], static_nb_prefetch=count).result
         self._anchor(_consumers(descriptor), layout)
 
     def _anchor(self, ops: Handle, layout: Layout, index: int = 0) -> None:
         fields = layout.fields()
-        attributes = {"order": ir.DenseI32ArrayAttr.get(fields.pop("order", []))}
+        attributes = (
+            {"order": ir.DenseI32ArrayAttr.get(fields.pop("order"))} if layout.order else {}
+        )
         attributes |= {f"static_{k}": ir.DenseI64ArrayAttr.get(v) for k, v in fields.items()}
         attributes["index"] = ir.IntegerAttr.get(element_type("i64"), index)
         attributes["operandSegmentSizes"] = ir.DenseI32ArrayAttr.get([1, 0, 0, 0])
@@ -144,8 +162,10 @@ def _consumers(op: Handle) -> Handle:
     return transform.get_consumers_of_result(any_op(), op, 0)
 
 
-def _create(name: str, target: Handle, results: Sequence[ir.Type], **attributes: ir.Attribute) -> ir.Operation:
-    return ir.Operation.create(f"transform.xegpu.{name}", results, [target], attributes)
+def _create(
+    name: str, target: Handle, results: Sequence[ir.Type], **attributes: ir.Attribute
+) -> ir.Operation:
+    return ir.Operation.create(f"{STAND_IN}.{name}", results, [target], attributes)
 
 
 SPELLINGS: dict[int, Spelling] = {22: Llvm22(), 23: Llvm23()}

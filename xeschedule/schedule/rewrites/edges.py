@@ -33,7 +33,9 @@ def _whole(memory: ir.Value) -> ir.Value:
 
 
 def _redirect(alloc: ir.Value, argument: ir.Value) -> None:
-    inside = [have >= need for have, need in zip(argument.type.shape, alloc.type.shape, strict=True)]
+    inside = [
+        have >= need for have, need in zip(argument.type.shape, alloc.type.shape, strict=True)
+    ]
     for user in users(alloc):
         if user.name == "linalg.map":  # The fill.
             user.erase()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from mlir import ir
 from mlir.dialects import arith, gpu
 
-from xeschedule.mlir_support import find
+from xeschedule.mlir_support import body_of, find
 from xeschedule.schedule.plan import Plan
 
 
@@ -19,7 +19,7 @@ def group_workgroups(module: ir.Module, plan: Plan) -> None:
     (kernel,) = find(module, "gpu.func")
     columns, rows, _ = ir.DenseI32ArrayAttr(kernel.attributes["known_grid_size"])
     old = find(kernel, "gpu.block_id")
-    with ir.InsertionPoint.at_block_begin(kernel.regions[0].blocks[0]):
+    with ir.InsertionPoint.at_block_begin(body_of(kernel)):
         band, columns, rows = (
             arith.constant(ir.IndexType.get(), size)
             for size in (min(plan.params.group_m, rows), columns, rows)

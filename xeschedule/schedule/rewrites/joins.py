@@ -12,7 +12,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from mlir import ir
 from mlir.dialects import vector
 
-from xeschedule.mlir_support import find, producer
+from xeschedule.mlir_support import attributes_of, find, producer
 from xeschedule.schedule.plan import Plan
 from xeschedule.targets import BLOCK_COLUMNS
 
@@ -71,7 +71,7 @@ def _as_sum(value: ir.Value) -> tuple[Hashable, int]:
 
 def _join_loads(left: ir.Operation, right: ir.Operation) -> None:
     (length,) = left.result.type.shape
-    attributes = {name: left.attributes[name] for name in left.attributes} | {"v_blocks": _two(left)}
+    attributes = attributes_of(left) | {"v_blocks": _two(left)}
     both_type = ir.VectorType.get([2 * length], left.result.type.element_type)
     with ir.InsertionPoint(left):
         both = ir.Operation.create(left.name, [both_type], list(left.operands), attributes).result

@@ -5,7 +5,7 @@ from __future__ import annotations
 from mlir import ir
 from mlir.dialects import llvm
 
-from xeschedule.mlir_support import find
+from xeschedule.mlir_support import body_of, find
 from xeschedule.schedule.plan import Plan
 
 # OpenCL C has each of them under the same name.
@@ -29,10 +29,16 @@ def call_opencl_math(module: ir.Module, plan: Plan) -> None:
                 symbol,
                 ir.TypeAttr.get(ir.Type.parse(f"!llvm.func<{type} ({type})>")),
                 CConv=convention,
-                ip=ir.InsertionPoint.at_block_begin(gpu_module.regions[0].blocks[0]),
+                ip=ir.InsertionPoint.at_block_begin(body_of(gpu_module)),
             )
         call = llvm.CallOp(
-            type, list(op.operands), [], [], callee=symbol, CConv=convention, ip=ir.InsertionPoint(op)
+            type,
+            list(op.operands),
+            [],
+            [],
+            callee=symbol,
+            CConv=convention,
+            ip=ir.InsertionPoint(op),
         )
         op.result.replace_all_uses_with(call.result)
         op.erase()

@@ -57,7 +57,9 @@ def _element(block: _Block, axis: int, position: ir.Value) -> ir.Value:
     bits = ir.IntegerType.get_signless(element.width)
     inside = arith.cmpi(arith.CmpIPredicate.ult, position, index_constant(block.shape[axis]))
     index = arith.index_cast(element_type("i64"), arith.select(inside, position, index_constant(0)))
-    address = llvm.getelementptr(block.base.type, block.base, [index], [DYNAMIC_INDEX], bits, "none")
+    address = llvm.getelementptr(
+        block.base.type, block.base, [index], [DYNAMIC_INDEX], bits, "none"
+    )
     loaded = llvm.load(bits, address, alignment=element.width // 8)
     return arith.bitcast(element, arith.select(inside, loaded, arith.constant(bits, 0)))
 
@@ -77,5 +79,7 @@ def _transposed(block: _Block) -> ir.Value:
     attributes["pack_register"] = ir.BoolAttr.get(False)
     attributes["cache_control"] = ir.Attribute.parse("#xevm.load_cache_control<L1c_L2uc_L3c>")
     operands = [block.base, width, height, width, x, arith.index_cast(i32, block.column)]
-    message = ir.Operation.create("xevm.blockload2d", [ir.VectorType.get([pairs], i32)], operands, attributes)
+    message = ir.Operation.create(
+        "xevm.blockload2d", [ir.VectorType.get([pairs], i32)], operands, attributes
+    )
     return vector.bitcast(block.type, message.result)

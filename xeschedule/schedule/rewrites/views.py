@@ -15,7 +15,15 @@ from dataclasses import dataclass
 from mlir import ir
 from mlir.dialects import arith, gpu, memref
 
-from xeschedule.mlir_support import element_type, find, index_constant, producer, users
+from xeschedule.mlir_support import (
+    attributes_of,
+    body_of,
+    element_type,
+    find,
+    index_constant,
+    producer,
+    users,
+)
 from xeschedule.schedule.plan import Plan
 
 DYNAMIC = ir.ShapedType.get_dynamic_size()
@@ -43,7 +51,9 @@ def load_through_views(module: ir.Module, plan: Plan) -> None:
             rows, columns = memory.type.shape[-2:]
             with ir.InsertionPoint(transpose):
                 tile = _Tile(kernel, transpose, offsets_of(load)[::-1])
-                transpose.result.replace_all_uses_with(tile.load(memory, 2, [columns, rows], [1, columns]))
+                transpose.result.replace_all_uses_with(
+                    tile.load(memory, 2, [columns, rows], [1, columns])
+                )
     for op in find(kernel, "vector.broadcast"):
         source = op.operands[0]
         if op.result.type.rank != 2:
@@ -54,7 +64,9 @@ def load_through_views(module: ir.Module, plan: Plan) -> None:
         with ir.InsertionPoint(op):
             tile = _Tile(kernel, op, [_recomputed(offset) for offset in offsets_of(store, op)])
             is_vector = isinstance(source.type, ir.VectorType)
-            op.result.replace_all_uses_with(tile.along(axis, source) if is_vector else tile.splat(source))
+            op.result.replace_all_uses_with(
+                tile.along(axis, source) if is_vector else tile.splat(source)
+            )
 
 
 def offsets_of(access: ir.Operation, before: ir.Operation | None = None) -> list[ir.Value]:
@@ -87,7 +99,7 @@ class _Tile:
         assert op is not None, "kernels take only memrefs"
         if op.name == "memref.load":
             return self.load(op.operands[0], 0, [1, 1], [0, 0])
-        type, attributes = self._type(scalar.type), {name: op.attributes[name] for name in op.attributes}
+        type, attributes = self._type(scalar.type), attributes_of(op)
         if op.name == "arith.constant":
             attributes["value"] = ir.DenseElementsAttr.get_splat(type, attributes["value"])
         return self._create(op.name, type, [self.splat(each) for each in op.operands], attributes)
@@ -95,7 +107,7 @@ class _Tile:
     def load(self, memory: ir.Value, rank: int, shape: list[int], strides: list[int]) -> ir.Value:
         element, layout = memory.type.element_type, self.like.attributes["layout_result_0"]
         rows, columns = self.like.result.type.shape
-        with ir.InsertionPoint.at_block_begin(self.kernel.regions[0].blocks[0]):
+        with ir.InsertionPoint.at_block_begin(body_of(self.kernel)):
             descriptor = ir.Operation.create(
                 "xegpu.create_nd_tdesc",
                 [ir.Type.parse(f"!xegpu.tensor_desc<{rows}x{columns}x{element}, {layout}>")],
@@ -107,13 +119,19 @@ class _Tile:
                 },
             ).result
         attributes = {"layout": layout, "const_offsets": ir.DenseI64ArrayAttr.get([DYNAMIC] * 2)}
-        return self._create("xegpu.load_nd", self._type(element), [descriptor, *self.offsets], attributes)
+        return self._create(
+            "xegpu.load_nd", self._type(element), [descriptor, *self.offsets], attributes
+        )
 
     def _type(self, element: ir.Type) -> ir.VectorType:
         return ir.VectorType.get(self.like.result.type.shape, element)
 
     def _create(
-        self, name: str, type: ir.Type, operands: list[ir.Value], attributes: dict[str, ir.Attribute]
+        self,
+        name: str,
+        type: ir.Type,
+        operands: list[ir.Value],
+        attributes: dict[str, ir.Attribute],
     ) -> ir.Value:
         layout = {"layout_result_0": self.like.attributes["layout_result_0"]}
         return ir.Operation.create(name, [type], operands, attributes | layout).result
@@ -123,7 +141,9 @@ def _address(memory: ir.Value, rank: int) -> ir.Value:
     """`memory` has `rank` dimensions of its own, and one more if it differs along the batch."""
     address = memref.extract_aligned_pointer_as_index(memory)
     if memory.type.rank > rank:
-        size = index_constant(math.prod(memory.type.shape[1:]) * memory.type.element_type.width // 8)
+        size = index_constant(
+            math.prod(memory.type.shape[1:]) * memory.type.element_type.width // 8
+        )
         address = arith.addi(address, arith.muli(gpu.block_id(gpu.Dimension.z), size))
     return arith.index_cast(element_type("i64"), address)
 
@@ -140,5 +160,5 @@ def _recomputed(index: ir.Value) -> ir.Value:
     op = producer(index)
     assert op is not None, "the coordinates of the output depend on no argument"
     operands = [_recomputed(operand) for operand in op.operands]
-    attributes = {name: op.attributes[name] for name in op.attributes}
+    attributes = attributes_of(op)
     return ir.Operation.create(op.name, [index.type], operands, attributes).result

@@ -1,0 +1,75 @@
+"""`xeschedule emit`."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from pathlib import Path
+
+from xeschedule.cli.options import (
+    add_problem_options,
+    notice,
+    padding_notices,
+    payload_of,
+    request_of,
+)
+from xeschedule.errors import InputError
+from xeschedule.schedule.plan import LLVM_VERSIONS
+from xeschedule.schedule.stages import STAGES, position
+from xeschedule.targets import BLOCK_COLUMNS, get_target
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.formatter_class = argparse.RawDescriptionHelpFormatter
+    parser.epilog = "stages:\n" + "\n".join(f"  {s.name:15}{s.summary}" for s in STAGES)
+    add = parser.add_argument
+    add("--stop-at", default=STAGES[-1].name, metavar="STAGE", help="default: %(default)s")
+    add("--schedule", action="store_true", help="print the transform schedule, for stock mlir-opt")
+    add("--llvm", type=int, choices=LLVM_VERSIONS, default=22, help="of the schedule (default: 22)")
+    add("--normalize", action="store_true", help="start from the function in the schedule's form")
+    add("--native", action="store_true", help="at final, embed ocloc's binary in place of SPIR-V")
+    add("-o", dest="output", type=Path, metavar="FILE", help="default: standard output")
+    add_problem_options(parser)
+
+
+def main(args: argparse.Namespace) -> int:
+    from xeschedule.model.defaults import choose_for_program
+
+    stage = position(args.stop_at)
+    is_final = stage == len(STAGES) - 1
+    if args.llvm != 22 and not args.schedule and stage > 0:
+        raise InputError(
+            f"--llvm {args.llvm} is for --schedule, since the payload is lowered here by LLVM 22; "
+            f"apply that schedule with mlir-opt {args.llvm}"
+        )
+    if args.native and (args.schedule or not is_final):
+        raise InputError("--native is for the payload at the final stage; leave it out")
+    request, target, payload = request_of(args), get_target(args.target), payload_of(args)
+    if args.output and payload.path and args.output.exists() and args.output.samefile(payload.path):
+        raise InputError(f"-o {args.output} would overwrite the payload; name another file")
+    params = choose_for_program(payload.program, target, request)
+
+    from xeschedule.kernel.binary import embed_binaries
+    from xeschedule.schedule.lower import lower_payload
+    from xeschedule.schedule.standalone import normalized, plan_standalone, schedule_text
+
+    if args.normalize:
+        payload = normalized(payload)
+    if args.schedule:
+        plan = plan_standalone(payload, params, target, args.llvm, args.stop_at)
+        text = schedule_text(plan, args.stop_at, target)
+        widest = max(plan.operand(operand).load[1] for operand in "ab")
+        if args.llvm == 22 and stage > position("xegpu-wg") and widest > BLOCK_COLUMNS:
+            notice(f"stock LLVM 22 sends each load of {widest} columns as two of {BLOCK_COLUMNS}")
+    else:
+        module = lower_payload(payload, params, target, args.stop_at)
+        if is_final:
+            embed_binaries(module, payload.program, params, target, args.native)
+        if stage > 0:
+            padding_notices(payload.program)
+        text = str(module)
+    if args.output and str(args.output) != "-":
+        args.output.write_text(text, encoding="utf-8")
+    else:
+        sys.stdout.write(text)
+    return 0

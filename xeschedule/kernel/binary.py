@@ -1,0 +1,47 @@
+"""Replace the kernels of a module at `final` by the `gpu.binary` ops that upstream would make."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from mlir import ir
+from mlir.dialects import gpu
+
+from xeschedule.kernel.build import Launch
+from xeschedule.kernel.compiler import build_options
+from xeschedule.kernel.native import build_native
+from xeschedule.kernel.spirv import serialize
+from xeschedule.mlir_support import in_context
+from xeschedule.params.record import Params
+from xeschedule.payloads.program import Program
+from xeschedule.schedule.pipeline import failures_of
+from xeschedule.schedule.symbols import symbols_of
+from xeschedule.targets import Target
+
+
+def embed_binaries(
+    module: ir.Module,
+    program: Program,
+    params: Sequence[Params],
+    target: Target,
+    native: bool = False,
+) -> None:
+    """As `binary-format=isa` does, or with `native` as `binary-format=bin`."""
+    symbols = symbols_of(module)
+    with in_context(module.context):
+        for index, each in enumerate(params):
+            name = f"{program.layer_name(index)}_kernel"
+            (chip,) = symbols[name].attributes["targets"]
+            with failures_of("spirv", symbols[name]):
+                code, format = serialize(symbols[name]), gpu.CompilationTarget.Assembly
+            if native:
+                launch = Launch(
+                    name, code, build_options(program, index, each), (1, 1, 1), (1, 1, 1), ()
+                )
+                code, format = build_native(launch, target).binary, gpu.CompilationTarget.Binary
+            level = ir.Attribute.parse(
+                "{O = 2 : i32}"
+            )  # Upstream's host code passes it to the JIT.
+            objects = [gpu.ObjectAttr.get(chip, format, code, level)]
+            gpu.BinaryOp(name, ir.ArrayAttr.get(objects), ip=ir.InsertionPoint(symbols[name]))
+            symbols[name].erase()

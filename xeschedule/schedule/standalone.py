@@ -1,0 +1,125 @@
+"""Schedules that run without us, and how far a stock LLVM can take each feature."""
+
+from __future__ import annotations
+
+import shlex
+import textwrap
+from collections.abc import Iterator, Sequence
+
+from xeschedule.errors import UnsupportedError
+from xeschedule.mlir_support import children, in_context
+from xeschedule.params.record import Params
+from xeschedule.payloads.linalg import build_module
+from xeschedule.payloads.payload import Payload, load_payload
+from xeschedule.payloads.program import Layer, Program
+from xeschedule.schedule.plain import fit_to_module, why_not_plain
+from xeschedule.schedule.plan import Plan
+from xeschedule.schedule.rewrites.math_calls import CALLED_OPS
+from xeschedule.schedule.sequence import print_schedule
+from xeschedule.schedule.stages import STAGE_NAMES, position, steps_between
+from xeschedule.schedule.symbols import connected_to
+from xeschedule.targets import Target
+from xeschedule.version import __version__
+
+FORMAT = 1
+OUR_WAY = "let xeschedule lower it, with xs.lower or with emit without --schedule"
+
+# What is in the way, the last stage that a stock LLVM reaches with it, and another way out.
+Obstacle = tuple[str, str, str]
+
+
+def plan_standalone(
+    payload: Payload, params: Sequence[Params], target: Target, llvm: int, stop_at: str
+) -> Plan:
+    """The plan of a schedule that needs none of our rewrites up to `stop_at`, or an error."""
+    program = payload.program
+    plan = Plan(program.layers[0].problem, params[0], program.name, target.chip, llvm)
+    refuse(plan, stop_at, _size_obstacles(program, plan))
+    refuse(plan, stop_at, feature_obstacles(program.layers[0], plan))
+    if payload.module is None or position(stop_at) == 0:
+        return plan
+    module = payload.whole_module()
+    with in_context(module.context):
+        plan = fit_to_module(plan, module, program.name)
+        obstacles = []
+        if len(connected_to(module, program.name)) < len(children(module)):
+            obstacles.append(("one function of several", "xevm", ""))
+        if reason := why_not_plain(module, program, plan):
+            way = "start from the function that emit --normalize --stop-at initial prints"
+            obstacles.insert(0, (f"@{program.name} with {reason}", "initial", way))
+    refuse(plan, stop_at, iter(obstacles))
+    return plan
+
+
+def refuse(plan: Plan, stop_at: str, obstacles: Iterator[Obstacle]) -> None:
+    for what, last, way in obstacles:
+        if position(stop_at) > position(last):
+            ways = [way, f"stop at {last}" * (last != "initial"), OUR_WAY]
+            raise UnsupportedError(
+                f"stock LLVM {plan.llvm} cannot lower {what}{f' beyond {last}' * (last != 'initial')}; "
+                + "; or ".join(filter(None, ways))
+            )
+
+
+def _size_obstacles(program: Program, plan: Plan) -> Iterator[Obstacle]:
+    if len(program.layers) > 1:
+        yield f"a chain of {len(program.layers)} matmuls", "initial", "give each its own function"
+    for buffer in program.buffers.values():
+        if buffer.padded_shape:
+            way = f"use rows of {buffer.padded_shape[-1]} elements"
+            yield f"{buffer.name}, whose rows of {buffer.shape[-1]} need padding", "initial", way
+    for axis, key in (("m", "auto_wg_d0"), ("n", "auto_wg_d1"), ("k", "auto_k")):
+        size, tile = getattr(plan.problem, axis), plan.params[key]
+        if size % tile:
+            what = f"a ragged size ({key}={tile} does not divide {axis.upper()}={size})"
+            yield what, "initial", "choose tiles that divide the sizes"
+
+
+def feature_obstacles(layer: Layer, plan: Plan) -> Iterator[Obstacle]:
+    if plan.params.group_m > 1:
+        yield f"auto_group_m={plan.params.group_m}", "bufferized", "set it to 1"
+    # LLVM 23's own pipeline takes over after xegpu-wg, so what it cannot do has to stop before.
+    last = "xegpu-wg" if plan.llvm == 22 else "xegpu-initial"
+    inputs = {view.axes.removeprefix("b") for view in layer.inputs}
+    called = [step.op for step in layer.epilogue if step.op in CALLED_OPS]
+    for what, present, works_on_23 in (
+        ("a bias", "n" in inputs, True),
+        ("a column vector or a scalar", bool(inputs & {"m", ""}), False),
+        ("a transposed A", layer.a.is_transposed, False),
+        ("a transposed B", layer.b.is_transposed, True),
+        ("a batch", bool(layer.problem.batch), True),
+        (", ".join(dict.fromkeys(called)), bool(called), False),
+    ):
+        if present and not (plan.llvm == 23 and works_on_23):
+            yield what, last, "write it for LLVM 23 (--llvm 23)" * works_on_23
+
+
+def schedule_text(plan: Plan, stop_at: str, target: Target, sized: bool = True) -> str:
+    """A file for mlir-opt, under a comment that says what it is for and how to apply it."""
+    command = [f"mlir-opt-{plan.llvm}", "payload.mlir"]
+    command += [
+        "--transform-preload-library=transform-library-paths=schedule.mlir",
+        "--transform-interpreter",
+    ]
+    parameters = " ".join(f"{key}={value}" for key, value in plan.params.items())
+    header = [
+        f"Transform schedule by xeschedule {__version__}, format {FORMAT}, for LLVM {plan.llvm}.",
+        f"Problem: {plan.problem if sized else 'any sizes that the tiles divide'}",
+        f"Target: {target.name}",
+        *([f"Function: {plan.function!r}"] if plan.function else []),
+        f"Stops after stage: {STAGE_NAMES[position(stop_at)]}",
+        *textwrap.wrap(f"Parameters: {parameters}", 96, subsequent_indent="  "),
+        f"Launch with {plan.params.grf} registers a thread. Apply with:",
+        f"  {shlex.join(command)}",
+    ]
+    comment = "".join(f"// {line}\n" for line in header)
+    return comment + print_schedule(plan, steps_between("initial", stop_at))
+
+
+def normalized(payload: Payload) -> Payload:
+    """The one layer of a payload, in a function of the form that the schedule is written for."""
+    if (count := len(payload.program.layers)) > 1:
+        raise UnsupportedError(
+            f"--normalize takes one matmul, not {count}; give each its own function"
+        )
+    return payload if payload.problem else load_payload(build_module(payload.program))

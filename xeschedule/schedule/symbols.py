@@ -1,0 +1,48 @@
+"""Which top-level ops of a module refer to which."""
+
+from __future__ import annotations
+
+from mlir import ir
+
+from xeschedule.mlir_support import attributes_of, children, find, symbol_name
+
+
+def symbols_of(module: ir.Module) -> dict[str, ir.Operation]:
+    return {symbol_name(op): op for op in children(module) if "sym_name" in op.attributes}
+
+
+def callers_of(module: ir.Module, name: str) -> list[str]:
+    return [other for other, op in symbols_of(module).items() if name in _references(op)]
+
+
+def connected_to(module: ir.Module, name: str) -> set[str]:
+    """The symbols that references join to `name`, in either direction, and `name` itself."""
+    references = {symbol: _references(op) for symbol, op in symbols_of(module).items()}
+    found, pending = set(), {name}
+    while pending:
+        found.add(symbol := pending.pop())
+        callers = {other for other, names in references.items() if symbol in names}
+        pending |= (references.get(symbol, set()) | callers) - found
+    return found
+
+
+def has_tensors(root: ir.Operation) -> bool:
+    values = [value for op in find(root) for value in (*op.operands, *op.results)]
+    types = [value.type for value in values]
+    if "function_type" in root.attributes and root.name == "func.func":
+        signature = ir.TypeAttr(root.attributes["function_type"]).value
+        types += [*signature.inputs, *signature.results]
+    return any(isinstance(type, ir.RankedTensorType | ir.UnrankedTensorType) for type in types)
+
+
+def _references(root: ir.Operation) -> set[str]:
+    if root.name == "gpu.module":  # A symbol table of its own.
+        return set()
+    names = set()
+    for op in find(root):
+        for value in attributes_of(op).values():
+            if isinstance(value, ir.FlatSymbolRefAttr):
+                names.add(value.value)
+            elif isinstance(value, ir.SymbolRefAttr):
+                names.add(value.value[0])
+    return names
