@@ -1,4 +1,9 @@
-"""The model's coefficients."""
+"""The cost model's fitted coefficients. scripts/fit_model.py prints them.
+
+They were fitted to the GEMM sweep that Intel's SYCL-TLA team timed on an Arc Pro B70
+(intel/sycl-tla, pull request 822), and to four timings on an Arc B580 (intel/mlir-extensions,
+pull request 1172). Cycles are a core's.
+"""
 
 from __future__ import annotations
 
@@ -7,14 +12,31 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Coefficients:
-    plain_bytes: float = 300
-    packed_bytes: float = 110
-    message_cycles: float = 1
-    l2_bytes: float = 32
-    latency_cycles: float = 600
-    reserved_registers: float = 20
-    spill_cycles: float = 3
-    overlap: float = 4
+    packed_bytes: float  # that L1 gives in a cycle to loads that pack or transpose
+    message_cycles: float  # that a vector engine spends on building and sending a message
+    l2_bytes: float  # that L2 gives one core in a cycle
+    refetch: float  # the part of a cache line's unused bytes that the next K step fetches again
+    cache_share: float  # the part of L1 or L2 in which operands survive until they are used
+    latency_cycles: float  # of a K step, which prefetching spreads over the steps in flight
+    stall_cycles: float  # that a workgroup waits for operands that nobody prefetched
+    reserved_registers: float  # that hold neither the accumulator nor operands
+    spill_cycles: float  # for each spilled register in each K step, while L1 holds the spills
+    core_overlap: float  # how well a core's units overlap: 1 adds times, infinity takes the longest
+    memory_overlap: float  # the same, for the cores and memory
+    exposed_output: float  # the part of C's traffic during which a lone workgroup computes nothing
 
 
-FITTED = Coefficients()
+FITTED = Coefficients(
+    packed_bytes=107,
+    message_cycles=3.08,
+    l2_bytes=56.8,
+    refetch=0.616,
+    cache_share=0.461,
+    latency_cycles=779,
+    stall_cycles=1320,
+    reserved_registers=19.5,
+    spill_cycles=3.83,
+    core_overlap=8.6,
+    memory_overlap=1.75,
+    exposed_output=0.6,
+)

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from xeschedule.model.coefficients import FITTED, Coefficients
 from xeschedule.params.record import Params
-from xeschedule.params.rules import dpas_per_step
-from xeschedule.params.table import Columns, Space, live_registers, operand_prefetch, subgroups
+from xeschedule.params.rules import dpas_per_step, is_transposed
+from xeschedule.params.table import Space, live_registers, operand_prefetch, subgroup_limit, subgroups
 from xeschedule.payloads.problem import ITEM_BYTES, Matmul
 from xeschedule.targets import (
     BLOCK_COLUMNS,
@@ -19,12 +20,17 @@ from xeschedule.targets import (
     DPAS_M,
     DPAS_N,
     ENGINES_PER_CORE,
-    MAX_SUBGROUPS,
     REGISTER_BYTES,
     Target,
 )
 
 Floats = NDArray[np.float64]
+
+# Assumed rather than fitted, for a core that does 2048 operations a clock.
+PLAIN_BYTES = 256  # that L1 gives in a cycle to a plain load
+L1_BYTES = 256 * 1024
+LINE_ELEMENTS = 32  # of A or B in a cache line
+LAUNCH_SECONDS = 3e-6
 
 
 @dataclass(frozen=True)
@@ -44,20 +50,19 @@ def estimate(
     problem: Matmul, params: Params, target: Target, scratch_bytes: int | None = None
 ) -> Estimate:
     """`scratch_bytes`, from the compiled kernel, replaces the guess at spills."""
-    columns = Space.of([params]).columns
-    price = _price(problem, columns, target, FITTED, scratch_bytes)
-    terms = {name: float(seconds[0]) for name, seconds in price.terms.items()}
-    seconds, workgroups, resident = float(price.seconds[0]), price.workgroups[0], price.resident[0]
+    launch = _Launch(problem, Space.of([params]), target, FITTED, scratch_bytes)
+    terms = {name: float(seconds[0]) for name, seconds in launch.terms.items()}
+    seconds = float(launch.seconds()[0])
     return Estimate(
         seconds=seconds,
         tflops=problem.flops / seconds / 1e12,
         bound=max(terms, key=terms.__getitem__),
         terms=terms,
-        workgroups=int(workgroups),
-        resident=int(resident),
-        waves=float(workgroups / (resident * target.cores)),
-        registers=int(live_registers(columns)[0]),
-        spilled_registers=float(price.spilled[0]),
+        workgroups=int(launch.workgroups[0]),
+        resident=int(launch.resident[0]),
+        waves=float(launch.workgroups[0] / (launch.resident[0] * target.cores)),
+        registers=int(launch.registers[0]),
+        spilled_registers=float(launch.spilled[0]),
     )
 
 
@@ -65,76 +70,132 @@ def estimate_table(
     problem: Matmul, space: Space, target: Target, coefficients: Coefficients = FITTED
 ) -> Floats:
     """The TFLOP/s of every point of a space."""
-    return problem.flops / _price(problem, space.columns, target, coefficients).seconds / 1e12
+    return problem.flops / _Launch(problem, space, target, coefficients).seconds() / 1e12
 
 
-@dataclass(frozen=True)
-class _Price:
-    seconds: Floats
-    terms: dict[str, Floats]
-    workgroups: Floats
-    resident: Floats
-    spilled: Floats
+class _Launch:
+    """One problem under many parameter sets. Every quantity has an element for each set."""
+
+    def __init__(
+        self,
+        problem: Matmul,
+        space: Space,
+        target: Target,
+        coefficients: Coefficients,
+        scratch_bytes: int | None = None,
+    ) -> None:
+        self.problem, self.target, self.c = problem, target, coefficients
+        self.p = p = space.columns
+        self.width = target.ops_per_core_clock / 2048  # A wider core has wider paths and more L1.
+        self.subgroups = subgroups(p)
+        self.tiles = np.ceil(problem.m / p["wg_d0"]), np.ceil(problem.n / p["wg_d1"])
+        self.steps = np.ceil(problem.k / p["k"])
+        self.workgroups = self.tiles[0] * self.tiles[1] * (problem.batch or 1)
+        self.resident = subgroup_limit(p) // self.subgroups
+        self.per_core = np.ceil(self.workgroups / target.cores)  # on the busiest core
+        self.together = np.minimum(self.resident, self.per_core)
+        self.rounds = np.ceil(self.per_core / self.resident)
+        self.registers = live_registers(p) + coefficients.reserved_registers
+        if scratch_bytes is None:
+            self.spilled = np.maximum(0.0, self.registers - p["grf"])
+        else:
+            self.spilled = np.full(len(space), scratch_bytes / REGISTER_BYTES)
+
+        size = (problem.batch or 1) * problem.m * problem.n * ITEM_BYTES[problem.out_dtype]
+        bandwidth = target.bandwidth_gbs * 1e9
+        self.output_seconds = size * (1 + problem.accumulate) / bandwidth
+        self.terms = {
+            name: cycles / (target.clock_ghz * 1e9) for name, cycles in self._core_cycles().items()
+        }
+        self.terms["memory"] = self._operand_bytes() / bandwidth + self.output_seconds
+        self.terms["launch"] = np.full(len(space), LAUNCH_SECONDS)
+
+    def seconds(self) -> Floats:
+        t, c = self.terms, self.c
+        core = _overlap(c.core_overlap, t["dpas"], t["loads"], t["l2"], t["latency"])
+        # While one workgroup of a core moves its tile of C, a second can go on computing.
+        exposed = self.output_seconds * c.exposed_output / np.minimum(self.together, 2)
+        busy = _overlap(c.memory_overlap, core + t["spills"] + t["stalls"], t["memory"] - exposed)
+        return busy + exposed + t["launch"]
+
+    def _core_cycles(self) -> dict[str, Floats]:
+        """How long each resource of the busiest core is in use."""
+        p, c, steps = self.p, self.c, self.steps
+        threads = self.per_core * self.subgroups
+        dpas = dpas_per_step(1.0 * p["sg_d0"], p["sg_d1"], p["k"])
+        dpas *= 2 * DPAS_M * DPAS_N * DPAS_K * ENGINES_PER_CORE / self.target.ops_per_core_clock
+        (a_messages, a_cycles), (b_messages, b_cycles) = self._loads("a"), self._loads("b")
+        issue = dpas + (a_messages + b_messages) * c.message_cycles
+        distances = [np.minimum(p[name], steps) for name in ("nb_prefetch", "nb_prefetch_b")]
+        unfetched = np.mean([distance == 0 for distance in distances], axis=0)
+        # Spills get far dearer once those of a core's threads no longer fit its L1.
+        crowding = self.spilled * REGISTER_BYTES * self.together * self.subgroups
+        spill = self.spilled * c.spill_cycles * (1 + (crowding / (L1_BYTES * self.width)) ** 3)
+        step = c.latency_cycles / (1 + np.minimum(*distances)) + issue
+        return {
+            "dpas": np.ceil(threads / ENGINES_PER_CORE) * steps * issue,
+            "loads": threads * steps * (a_cycles + b_cycles),
+            "l2": self.per_core * self._l2_bytes() / (c.l2_bytes * self.width),
+            "latency": self.rounds * steps * step,
+            "stalls": self.rounds * c.stall_cycles * (1 + (steps - 1) * unfetched),
+            "spills": threads * steps * spill / self.width,
+        }
+
+    def _loads(self, operand: str) -> tuple[Floats, Floats]:
+        """The messages, and the cycles of L1, for one subgroup's K step of A or B."""
+        p, transposed = self.p, is_transposed(self.problem, operand)
+        elements = 1.0 * p["sg_d0" if operand == "a" else "sg_d1"] * p["k"]
+        load = BLOCK_COLUMNS**2 if transposed else p[f"load_{operand}_d0"] * p[f"load_{operand}_d1"]
+        rate = self.c.packed_bytes if transposed or operand == "b" else PLAIN_BYTES
+        prefetches, ahead = operand_prefetch(p, operand, transposed)
+        cycles = (2 * elements / rate + 2 * ahead / PLAIN_BYTES) / self.width
+        return elements / load + prefetches, cycles
+
+    def _l2_bytes(self) -> Floats:
+        """What one workgroup draws from L2. Prefetches run past the end of K, and can be evicted."""
+        p, problem = self.p, self.problem
+        rows = [np.minimum(p["wg_d0"], problem.m), np.minimum(p["wg_d1"], problem.n)]
+        for axis, contiguous in enumerate((problem.transpose_a, not problem.transpose_b)):
+            rows[axis] = _whole_lines(rows[axis]) if contiguous else rows[axis]
+        pairs = list(zip(rows, (p["nb_prefetch"], p["nb_prefetch_b"]), strict=True))
+        lines = _whole_lines(p["k"])
+        in_flight = self.together * sum(2 * lines * each * (1 + ahead) for each, ahead in pairs)
+        evicted = _overflow(in_flight, self.c.cache_share * L1_BYTES * self.width)
+        row_bytes = 2 * (p["k"] + self.c.refetch * (lines - p["k"]))
+        return row_bytes * (1 + evicted) * sum(each * (self.steps + ahead) for each, ahead in pairs)
+
+    def _operand_bytes(self) -> Floats:
+        """What memory gives of A and B: each once, and again whenever L2 has lost it.
+
+        Our workgroups walk the output row by row. The fitted kernels walk it column by column
+        when it has more columns than rows of tiles. With no grouping, the dearer walk is priced.
+        """
+        a, b = (2.0 * size * self.problem.k for size in (self.problem.m, self.problem.n))
+        rows, columns = self.tiles
+        group = self.p["group_m"]
+        by_rows = self._walk(rows, columns, a, b, group)
+        by_columns = self._walk(columns, rows, b, a, 1) * ((columns > rows) & (group == 1))
+        return (self.problem.batch or 1) * np.maximum(by_rows, by_columns)
+
+    def _walk(self, slow: Floats, fast: Floats, banded: float, swept: float, group: Any) -> Floats:
+        """Workgroups that run at one time share a band of one operand, and sweep the other."""
+        running = self.target.cores * self.together
+        band = np.minimum(slow, np.maximum(group, running / fast))
+        room = self.c.cache_share * self.target.l2_mb * 2**20
+        band_reads = 1 + np.maximum(0, fast * band / running - 1) * (group > 1) * _overflow(
+            banded * band / slow, room
+        )
+        return banded * band_reads + swept * (1 + (slow / band - 1) * _overflow(swept, room))
 
 
-def _price(
-    problem: Matmul, p: Columns, target: Target, c: Coefficients, scratch_bytes: int | None = None
-) -> _Price:
-    count = subgroups(p)
-    tiles_m, tiles_n = np.ceil(problem.m / p["wg_d0"]), np.ceil(problem.n / p["wg_d1"])
-    workgroups = tiles_m * tiles_n * (problem.batch or 1)
-    steps = np.ceil(problem.k / p["k"])
-    resident = np.where(p["grf"] == 128, MAX_SUBGROUPS[128], MAX_SUBGROUPS[256]) // count
-    per_core = np.ceil(workgroups / target.cores)  # on the busiest core
-    together = np.minimum(resident, per_core)
-    rounds = np.ceil(per_core / resident)
-    hertz = target.clock_ghz * 1e9
-    width = target.ops_per_core_clock / 2048  # A wider core has wider paths to memory too.
+def _whole_lines(elements: Any) -> Floats:
+    return np.ceil(elements / LINE_ELEMENTS) * LINE_ELEMENTS
 
-    if scratch_bytes is None:
-        spilled = np.maximum(0.0, live_registers(p) + c.reserved_registers - p["grf"])
-    else:
-        spilled = np.full(len(count), scratch_bytes / REGISTER_BYTES)
 
-    # Cycles of one subgroup's K step.
-    dpas_cycles = 2 * DPAS_M * DPAS_N * DPAS_K * ENGINES_PER_CORE / target.ops_per_core_clock
-    dpas = dpas_per_step(p["sg_d0"] * 1.0, p["sg_d1"], p["k"]) * dpas_cycles
-    a_bytes, b_bytes = 2.0 * p["sg_d0"] * p["k"], 2.0 * p["sg_d1"] * p["k"]
-    load_a = BLOCK_COLUMNS**2 if problem.transpose_a else p["load_a_d0"] * p["load_a_d1"]
-    load_b = BLOCK_COLUMNS**2 if problem.transpose_b else p["load_b_d0"] * p["load_b_d1"]
-    a_messages, a_ahead = operand_prefetch(p, "a", problem.transpose_a)
-    b_messages, b_ahead = operand_prefetch(p, "b", problem.transpose_b)
-    messages = a_bytes / 2 / load_a + b_bytes / 2 / load_b + a_messages + b_messages
-    a_rate = c.packed_bytes if problem.transpose_a else c.plain_bytes
-    l1 = a_bytes / a_rate + b_bytes / c.packed_bytes + 2 * (a_ahead + b_ahead) / c.plain_bytes
-    l1 = (l1 + messages * c.message_cycles) / width
-    spill = spilled * c.spill_cycles
+def _overflow(size: Any, room: float) -> Floats:
+    """The part of a working set that a cache cannot keep."""
+    return np.maximum(0.0, 1 - room / size)
 
-    # Cycles of one workgroup's K step.
-    a_tile, b_tile = 2.0 * p["wg_d0"] * p["k"], 2.0 * p["wg_d1"] * p["k"]
-    l2 = (a_tile + b_tile) / c.l2_bytes / width
-    distance = np.minimum(p["nb_prefetch"], p["nb_prefetch_b"])
-    wait = c.latency_cycles / (1 + distance)
 
-    engine_turns = np.ceil(per_core * count / ENGINES_PER_CORE)
-    loop = {
-        "dpas": engine_turns * dpas,
-        "loads": per_core * count * l1,
-        "l2": per_core * l2,
-        "latency": rounds * (wait + dpas),
-        "spills": per_core * count * spill,
-    }
-    terms = {name: cycles * steps / hertz for name, cycles in loop.items()}
-    bandwidth = target.bandwidth_gbs * 1e9
-    batch = problem.batch or 1
-    terms["memory"] = np.full(
-        len(count), 2.0 * batch * problem.k * (problem.m + problem.n) / bandwidth
-    )
-    output = (
-        batch * problem.m * problem.n * ITEM_BYTES[problem.out_dtype] * (1 + problem.accumulate)
-    )
-    overlapped = sum(each**c.overlap for each in terms.values()) ** (1 / c.overlap)
-    terms["output"] = np.full(len(count), output / bandwidth)
-    terms["launch"] = np.full(len(count), 3e-6)
-    seconds = overlapped + terms["output"] + terms["launch"] + 0 * together
-    return _Price(seconds, terms, workgroups, resident, spilled)
+def _overlap(power: float, *times: Floats) -> Floats:
+    return np.sum(np.power(times, power), axis=0) ** (1 / power)

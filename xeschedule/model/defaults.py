@@ -66,7 +66,7 @@ def _choose(
         np.maximum(0, live_registers(p) + SPARE_REGISTERS - p["grf"]),
         p["grf"] != 256,  # The model was fitted to no kernel with 128 registers.
         ragged * small,
-        (p["nb_prefetch"] == 0) & (problem.k > p["k"]),
+        p["nb_prefetch"] == 0,
     )
     keep = np.arange(len(space))
     for flaw in flaws:

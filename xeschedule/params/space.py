@@ -22,6 +22,7 @@ from xeschedule.params.table import (
     operand_prefetch,
     prefetch_cost,
     select,
+    subgroup_limit,
     subgroups,
 )
 from xeschedule.payloads.problem import Matmul
@@ -86,7 +87,7 @@ def completions(problem: Matmul, given: Mapping[str, int], *, strict: bool = Tru
             points = select(points, excess <= 1)
             break
     else:
-        launches = subgroups(points) <= _subgroup_limit(points)
+        launches = subgroups(points) <= subgroup_limit(points)
         if strict or not launches.any():
             nearest = Space.from_columns(points)[int(excess.argmin())]
             raise _conflict(given, rules.violations(nearest, problem, strict=strict))
@@ -128,7 +129,7 @@ def _tilings(problem: Matmul, pins: Values, usual: bool) -> Columns:
     places = np.indices([len(axis) for axis in axes]).reshape(len(axes), -1)
     picked = [column[at] for axis, at in zip(axes, places, strict=True) for column in axis.T]
     tilings = dict(zip(_TILING, picked, strict=True))
-    tilings = _prefer(tilings, subgroups(tilings) <= _subgroup_limit(tilings))
+    tilings = _prefer(tilings, subgroups(tilings) <= subgroup_limit(tilings))
     if usual:
         # Intel's compiler reorders loads, so a step somewhat over the registers may not spill.
         tilings = _prefer(tilings, tilings["sg_d0"] * tilings["sg_d1"] <= 10 * tilings["grf"])
@@ -225,15 +226,11 @@ def _within_loop(points: Columns, problem: Matmul, pins: Values) -> NDArray[np.b
     return keep
 
 
-def _subgroup_limit(points: Columns) -> NDArray[np.int64]:
-    return np.where(points["grf"] == 128, MAX_SUBGROUPS[128], MAX_SUBGROUPS[256])
-
-
 def _excess(p: Columns, problem: Matmul) -> NDArray[np.float64]:
     """The largest ratio of a demand to its limit in the rules. A legal set has at most 1."""
     loads = p["load_a_d0"] * p["load_a_d1"], p["load_b_d0"] * p["load_b_d1"]
     ratios = [
-        subgroups(p) / _subgroup_limit(p),
+        subgroups(p) / subgroup_limit(p),
         rules.least_registers(p["sg_d0"], p["sg_d1"], *loads, problem) / p["grf"],
         rules.dpas_per_step(p["sg_d0"] * 1.0, p["sg_d1"], p["k"]) / rules.MAX_DPAS,
     ]

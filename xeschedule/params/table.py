@@ -77,6 +77,11 @@ def subgroups(columns: Columns) -> Ints:
     return (columns["wg_d0"] // columns["sg_d0"]) * (columns["wg_d1"] // columns["sg_d1"])
 
 
+def subgroup_limit(columns: Columns) -> Ints:
+    """The subgroups that a core holds, and so the most that a workgroup can have."""
+    return np.where(columns["grf"] == 128, MAX_SUBGROUPS[128], MAX_SUBGROUPS[256])
+
+
 def live_registers(columns: Columns) -> Ints:
     """The accumulator and all of one K step's operands: what a thread would like to hold."""
     rows, width, k = columns["sg_d0"], columns["sg_d1"], columns["k"]
