@@ -12,6 +12,7 @@ from typing import Any
 import pyopencl as cl
 
 from xeschedule.errors import MissingToolError, unknown
+from xeschedule.runtime import queries
 from xeschedule.targets import Target, installed_target, target_of_pci_id
 
 KINDS = ("gpu", "cpu")
@@ -22,6 +23,7 @@ HOW_TO_GET = {
     "or `pip install intel-opencl-rt intel-cmplr-lib-rt`",
 }
 _GPU_EXTENSIONS = {"cl_intel_subgroup_2d_block_io", "cl_intel_subgroup_matrix_multiply_accumulate"}
+_SHARES_MEMORY = cl.device_svm_capabilities.FINE_GRAIN_SYSTEM  # The software builtins rely on it.
 _INTEL = 0x8086
 _EXTRA_DRIVERS = "OCL_ICD_FILENAMES"
 
@@ -55,26 +57,27 @@ def select_device(kind: str | None = None, target: Target | None = None) -> Devi
     for each in KINDS if kind is None else (kind,):
         if devices := find_devices(each):
             return min(devices, key=lambda device: target is not None and device.target != target)
-    if kind == "gpu":
-        raise MissingToolError(f"no Intel GPU was found: {why_no_gpu()}")
-    lacking = "the CPU device is not installed"
     if kind is None:
-        lacking = f"no Intel GPU was found, and {lacking}"
-    if library := _cpu_library():
-        raise MissingToolError(
-            f"OpenCL did not load the CPU device from {library}; {HOW_TO_GET['cpu']}. A program "
-            f"that lists OpenCL's platforms before xeschedule does must set {_EXTRA_DRIVERS} to it"
-        )
-    raise MissingToolError(f"{lacking}: {HOW_TO_GET['cpu']}")
+        raise MissingToolError(f"there is no Intel GPU, nor a CPU device: {why_missing('cpu')}")
+    what = "Intel GPU" if kind == "gpu" else "CPU device"
+    raise MissingToolError(f"no {what} was found: {why_missing(kind)}")
 
 
-def why_no_gpu() -> str:
+def why_missing(kind: str) -> str:
+    """How to get a device of this kind, given what the machine has."""
+    if kind == "cpu":
+        if library := _cpu_library():
+            return (
+                f"OpenCL did not load {library}; {HOW_TO_GET[kind]}. A program that lists OpenCL's "
+                f"platforms before xeschedule does must set {_EXTRA_DRIVERS} to that file"
+            )
+        return HOW_TO_GET[kind]
     for handle in _handles():
         if handle.vendor_id == _INTEL and handle.type & cl.device_type.GPU:
             return f"{handle.name.strip()} or its driver lacks 2-D block messages or DPAS"
     if target := installed_target():
-        return f"OpenCL does not list this machine's {target.product}; {HOW_TO_GET['gpu']}"
-    return HOW_TO_GET["gpu"]
+        return f"OpenCL does not list this machine's {target.product}; {HOW_TO_GET[kind]}"
+    return HOW_TO_GET[kind]
 
 
 @functools.cache
@@ -120,18 +123,14 @@ def _kind_of(handle: Any) -> str | None:
     if handle.type & cl.device_type.GPU:
         return "gpu" if extensions >= _GPU_EXTENSIONS else None
     if handle.type & cl.device_type.CPU and "cl_intel_spirv_subgroups" in extensions:
-        return "cpu"
+        return "cpu" if handle.svm_capabilities & _SHARES_MEMORY else None
     return None
 
 
 def _describe(kind: str, index: int, handle: Any) -> Device:
-    pci_id = _pci_id(handle) if kind == "gpu" else None
+    pci_id = queries.pci_id(handle) if kind == "gpu" else None
     target = target_of_pci_id(pci_id) if pci_id else None
     return Device(kind, index, handle.name.strip(), handle.driver_version, target, pci_id, handle)
-
-
-def _pci_id(handle: Any) -> int | None:
-    return None
 
 
 def _device_at(kind: str, index: int) -> Device:

@@ -16,12 +16,16 @@ from xeschedule.errors import CompileError, InputError, XeScheduleError, unknown
 from xeschedule.kernel.build import Kernel, Launch, Triple
 from xeschedule.payloads.dtypes import NUMPY_TYPES, Array
 from xeschedule.payloads.program import Buffer, Program
+from xeschedule.runtime import queries
+from xeschedule.runtime.arrays import caller_shape
 from xeschedule.runtime.devices import Device, context_of
 from xeschedule.runtime.memory import require_device_memory
 from xeschedule.runtime.software import builtins
 from xeschedule.runtime.software.monitor import Extent, Message, watch
 
 _INTEGERS = {"i32": np.int32, "i64": np.int64}
+_SPIRV_MAGIC = b"\x03\x02\x23\x07"
+_REMEMBERED = 8  # builds, so that checking a kernel and then timing it takes only one
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,7 @@ class Session:
         require_device_memory(device, program.buffers.values())
         self.device, self.program = device, program
         self._extents: list[Extent] = []
+        self._loaded: dict[tuple[Launch, str | None], Loaded] = {}
         with self._driver("allocate the buffers"):
             self.context = context_of(device)
             profiling = cl.command_queue_properties.PROFILING_ENABLE
@@ -77,8 +82,9 @@ class Session:
         for name, array in arrays.items():
             buffer = self._buffer(name)
             if array.shape not in (buffer.shape, buffer.declared_shape):
-                shape = buffer.declared_shape or buffer.shape
-                raise InputError(f"{name} must have shape {shape}, not {array.shape}")
+                raise InputError(
+                    f"{name} must have shape {caller_shape(buffer)}, not {array.shape}"
+                )
             with self.mapped(name, write=True) as memory:
                 if buffer.padded_shape:
                     memory[..., buffer.shape[-1] :] = 0
@@ -91,39 +97,39 @@ class Session:
             buffer = self._buffer(name)
             with self.mapped(name) as memory:
                 copy = np.array(unpadded(buffer, memory), order="C")
-            shape = buffer.shape if buffer.declared_shape is None else buffer.declared_shape
-            arrays[name] = copy.reshape(shape)
+            arrays[name] = copy.reshape(caller_shape(buffer))
         return arrays
 
     def load(self, kernel: Kernel | Launch, source: str | None = None) -> Loaded:
         """Build a kernel's SPIR-V, or else OpenCL C `source` with the same name and arguments."""
         launch = kernel.launch if isinstance(kernel, Kernel) else kernel
-        code = launch.spirv if source is None else source
-        if isinstance(code, bytes) and not code.startswith(b"\x03\x02\x23\x07"):
+        key = (launch, source)
+        if key not in self._loaded:
+            try:
+                self._loaded[key] = self._build(launch, launch.spirv if source is None else source)
+            except cl.Error as error:
+                message = f"{self.device} could not build {launch.name}: {error}"
+                raise CompileError(message, "driver") from None
+            if len(self._loaded) > _REMEMBERED + len(self.program.layers):
+                del self._loaded[next(iter(self._loaded))]
+        return self._loaded[key]
+
+    def _build(self, launch: Launch, code: bytes | str) -> Loaded:
+        if isinstance(code, bytes) and not code.startswith(_SPIRV_MAGIC):
             raise CompileError(f"the code of {launch.name} is not SPIR-V", "driver")
-        scratch = None
-        try:
-            if self.device.kind == "cpu":
-                handle = cl.Kernel(builtins.link(self.context, code), launch.name)
-                binary = code if isinstance(code, bytes) else code.encode()
-            else:
-                program = cl.Program(self.context, code).build(
-                    launch.build_options, cache_dir=False
-                )
-                handle, binary = cl.Kernel(program, launch.name), program.binaries[0]
-            if handle.num_args != len(launch.args):
-                raise CompileError(
-                    f"{launch.name} takes {handle.num_args} arguments, not {len(launch.args)}",
-                    "driver",
-                )
-            for index, (kind, value) in enumerate(launch.args):
-                is_buffer = kind == "buffer"
-                handle.set_arg(
-                    index, self._memory[str(value)] if is_buffer else _INTEGERS[kind](value)
-                )
-        except cl.Error as error:
-            message = f"{self.device} could not build {launch.name}: {error}"
-            raise CompileError(message, "driver") from None
+        if self.device.kind == "cpu":
+            handle, scratch = cl.Kernel(builtins.link(self.context, code), launch.name), None
+            binary = code if isinstance(code, bytes) else code.encode()
+        else:
+            program = cl.Program(self.context, code).build(launch.build_options, cache_dir=False)
+            handle, binary = cl.Kernel(program, launch.name), program.binaries[0]
+            scratch = queries.scratch_bytes(handle, self.device.handle)
+        if handle.num_args != len(launch.args):
+            message = f"{launch.name} takes {handle.num_args} arguments, not {len(launch.args)}"
+            raise CompileError(message, "driver")
+        for index, (kind, value) in enumerate(launch.args):
+            argument = self._memory[str(value)] if kind == "buffer" else _INTEGERS[kind](value)
+            handle.set_arg(index, argument)
         geometry = repr((launch.global_size, launch.local_size, launch.args)).encode()
         return Loaded(launch, scratch, hashlib.sha256(binary + geometry).hexdigest(), handle)
 

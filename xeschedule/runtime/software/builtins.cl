@@ -5,6 +5,9 @@
 #pragma OPENCL EXTENSION cl_khr_fp16 : enable
 
 #define SHARED static __attribute__((noinline))
+#define ROLLED _Pragma("nounroll")
+#define UNROLLED _Pragma("unroll")
+#define SURFACE ulong base, int width, int height, int pitch, int x, int y
 #define FIRST(value) sub_group_broadcast(value, 0)
 #define LANE ((int)get_sub_group_local_id())
 
@@ -15,9 +18,9 @@ typedef struct {
     int group[3], subgroup, kind, bytes, rows, columns, width, height, pitch, x, y, broken;
 } Message;
 typedef struct {
-    ulong extents, extent_count, trace, trace_capacity;
+    ulong extents, extent_count, trace, capacity;
     uint traced, broken;
-    Message faults[RULES];  // the first message to break each rule
+    Message fault;  // the first message to break a rule
 } Monitor;
 #define monitor ((global Monitor*)MONITOR)
 
@@ -27,52 +30,54 @@ size_t __attribute__((overloadable)) get_group_id(uint axis) {
     return get_global_id(axis) / get_local_size(axis);
 }
 
-// Whether the elements that a message touches lie in the buffer that holds its base.
-static int misplaced(Message m) {
-    long right = min((long)m.x + m.columns, (long)m.width / m.bytes);
-    long bottom = min((long)m.y + m.rows, (long)m.height);
-    if (right <= max(m.x, 0) || bottom <= max(m.y, 0)) return 0;
-    ulong end = m.base + (bottom - 1) * m.pitch + right * m.bytes;
+// The rules that a message breaks. It is within bounds if the elements that it touches lie in
+// the buffer that holds its base.
+static int broken_rules(int kind, int bytes, int rows, int columns, SURFACE) {
+    int broken = (base % 64 ? BASE : 0)
+               | (width < 64 | width > 1 << 24 | width & 3 ? WIDTH : 0)
+               | (height < 1 | height > 1 << 24 ? HEIGHT : 0)
+               | (pitch < width | pitch & 15 ? PITCH : 0)
+               | (bytes == 2 & x & 1 ? COLUMN : 0);
+    long left = (long)x * bytes, right = left + columns * bytes, bottom = (long)y + rows;
+    right = right < width ? right : width;
+    bottom = bottom < height ? bottom : height;
+    if (broken || right <= 0 || right <= left || bottom <= 0 || bottom <= y) return broken;
+    ulong end = base + (bottom - 1) * pitch + right;
     global Extent* extents = (global Extent*)monitor->extents;
-    for (ulong i = 0; i < monitor->extent_count; i++)
-        if (extents[i].start <= m.base && end <= extents[i].end)
-            return m.kind == WRITE && !extents[i].writable ? READ_ONLY : 0;
-    return BOUNDS;
+    broken = BOUNDS;
+    ROLLED for (ulong i = 0; i < monitor->extent_count; i++)
+        if (extents[i].start <= base && end <= extents[i].end)
+            broken = kind == WRITE && !extents[i].writable ? READ_ONLY : 0;
+    return broken;
 }
 
 // Checks and records a message. One that breaks a rule moves no data.
-SHARED bool admit(int kind, int bytes, int rows, int columns, ulong base, int width, int height,
-                  int pitch, int x, int y) {
-    Message m = {FIRST(base), {0, 0, 0}, 0, FIRST(kind), FIRST(bytes), FIRST(rows), FIRST(columns),
-                 FIRST(width), FIRST(height), FIRST(pitch), FIRST(x), FIRST(y), 0};
-    bool agrees = base == m.base & width == m.width & height == m.height & pitch == m.pitch
-                & x == m.x & y == m.y;
-    if (sub_group_reduce_add((int)agrees) != 16 || get_max_sub_group_size() != 16)
-        m.broken = LANES;
-    else
-        m.broken = (m.base % 64 ? BASE : 0)
-                 | (m.width < 64 || m.width > 1 << 24 || m.width % 4 ? WIDTH : 0)
-                 | (m.height < 1 || m.height > 1 << 24 ? HEIGHT : 0)
-                 | (m.pitch < m.width || m.pitch % 16 ? PITCH : 0)
-                 | (m.bytes == 2 && m.x % 2 ? COLUMN : 0);
-    if (!m.broken) m.broken = misplaced(m);
-    if (!m.broken && !monitor->trace_capacity) return true;
-
-    for (int axis = 0; axis < 3; axis++) m.group[axis] = get_group_id(axis);
-    m.subgroup = get_sub_group_id();
-    if (m.broken) {
-        uint fresh = m.broken & ~atomic_or(&monitor->broken, m.broken);
-        for (int rule = 0; rule < RULES; rule++)
-            if (fresh >> rule & 1) monitor->faults[rule] = m;
-    } else if (LANE == 0) {
-        uint slot = atomic_inc(&monitor->traced);
-        if (slot < monitor->trace_capacity) ((global Message*)monitor->trace)[slot] = m;
+SHARED int admit(int kind, int bytes, int rows, int columns, SURFACE) {
+    int agrees = base == FIRST(base) & width == FIRST(width) & height == FIRST(height)
+               & pitch == FIRST(pitch) & x == FIRST(x) & y == FIRST(y);
+    kind = FIRST(kind), bytes = FIRST(bytes), rows = FIRST(rows), columns = FIRST(columns);
+    base = FIRST(base), width = FIRST(width), height = FIRST(height), pitch = FIRST(pitch);
+    x = FIRST(x), y = FIRST(y);
+    int broken = sub_group_reduce_add(agrees) != 16 || get_max_sub_group_size() != 16
+        ? LANES : broken_rules(kind, bytes, rows, columns, base, width, height, pitch, x, y);
+    if (broken || monitor->capacity) {
+        uint slot = 0;
+        if (LANE == sub_group_reduce_min(LANE))
+            slot = broken ? atomic_or(&monitor->broken, broken) : atomic_inc(&monitor->traced);
+        slot = sub_group_reduce_max(slot);
+        if (slot < (broken ? 1 : monitor->capacity)) {
+            global Message* m = broken ? &monitor->fault : (global Message*)monitor->trace + slot;
+            m->group[0] = get_group_id(0), m->group[1] = get_group_id(1);
+            m->group[2] = get_group_id(2), m->subgroup = get_sub_group_id();
+            m->kind = kind, m->bytes = bytes, m->rows = rows, m->columns = columns;
+            m->base = base, m->width = width, m->height = height, m->pitch = pitch;
+            m->x = x, m->y = y, m->broken = broken;
+        }
     }
-    return !m.broken;
+    return !broken;
 }
 
 // After admit, all lanes agree; FIRST tells the vectorizer so.
-#define SURFACE ulong base, int width, int height, int pitch, int x, int y
 #define ADMIT(kind, T, columns)                                                        \
     if (!admit(kind, sizeof(T), rows, columns, base, width, height, pitch, x, y)) return; \
     base = FIRST(base), width = FIRST(width), height = FIRST(height), pitch = FIRST(pitch); \
@@ -86,13 +91,13 @@ SHARED bool admit(int kind, int bytes, int rows, int columns, ulong base, int wi
 #define DEFINE_READ(T)                                                           \
     SHARED void read_##T(int kind, int rows, int blocks, SURFACE, private T* data) { \
         ADMIT(kind, T, 16 * blocks);                                             \
-        for (int b = 0; b < blocks; b++)                                         \
-            for (int r = 0; r < rows; r++) data[b * rows + r] = E(T, r, 16 * b + LANE); \
+        ROLLED for (int b = 0; b < blocks; b++)                                         \
+            ROLLED for (int r = 0; r < rows; r++) data[b * rows + r] = E(T, r, 16 * b + LANE); \
     }
 #define DEFINE_WRITE(T)                                                           \
     SHARED void write_##T(int kind, int rows, int blocks, SURFACE, private T* data) { \
         ADMIT(kind, T, 16);                                                       \
-        for (int r = 0; r < rows; r++)                                            \
+        ROLLED for (int r = 0; r < rows; r++)                                            \
             if (INSIDE(T, r, LANE)) AT(T, r, LANE) = data[r];                     \
     }
 DEFINE_READ(ushort)
@@ -102,26 +107,26 @@ DEFINE_WRITE(uint)
 
 SHARED void transpose_uint(int kind, int rows, int blocks, SURFACE, private uint* data) {
     ADMIT(kind, uint, 8);
-    for (int c = 0; c < 8; c++) data[c] = E(uint, LANE, c);
+    ROLLED for (int c = 0; c < 8; c++) data[c] = E(uint, LANE, c);
 }
 
 #define f16_value(bits) ((float)as_half((ushort)(bits)))
 #define bf16_value(bits) as_float((uint)(bits) << 16)
 
-// Lane l holds column l of each of A, B and C. Fewer than 8 rows are padded by the wrapper.
-#define DEFINE_MAD(type)                                                        \
-    SHARED float8 mad_##type(short8 a, int8 b, float8 sum) {                    \
-        float rows[8], sums[8];                                                 \
-        _Pragma("unroll") for (int m = 0; m < 8; m++) {                         \
-            rows[m] = type##_value(a[m]);                                       \
-            sums[m] = sum[m];                                                   \
-        }                                                                       \
-        _Pragma("unroll") for (int k = 0; k < 16; k++) {                        \
-            float factor = type##_value((uint)b[k / 2] >> k % 2 * 16);          \
-            _Pragma("unroll") for (int m = 0; m < 8; m++)                       \
-                sums[m] += sub_group_broadcast(rows[m], k) * factor;            \
-        }                                                                       \
-        return vload8(0, sums);                                                 \
+// Lane l holds column l of each of A, B and C. The wrapper fills up fewer than 8 rows.
+#define DEFINE_MAD(type)                                                              \
+    SHARED float8 mad_##type(short8 a, int8 b, float8 acc) {                          \
+        float rows[8], sums[8];                                                       \
+        UNROLLED for (int m = 0; m < 8; m++) rows[m] = type##_value(a[m]), sums[m] = acc[m]; \
+        int b0 = b.s0, b1 = b.s1, b2 = b.s2, b3 = b.s3, b4 = b.s4, b5 = b.s5, b6 = b.s6; \
+        ROLLED for (int k = 0; k < 16; k += 2) {                                      \
+            float low = type##_value(b0), high = type##_value((uint)b0 >> 16);        \
+            b0 = b1, b1 = b2, b2 = b3, b3 = b4, b4 = b5, b5 = b6, b6 = b.s7;          \
+            UNROLLED for (int m = 0; m < 8; m++)                                      \
+                sums[m] += sub_group_broadcast(rows[m], k) * low                      \
+                         + sub_group_broadcast(rows[m], k + 1) * high;                \
+        }                                                                             \
+        return vload8(0, sums);                                                       \
     }
 DEFINE_MAD(f16)
 DEFINE_MAD(bf16)

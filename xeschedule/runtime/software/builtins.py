@@ -104,9 +104,12 @@ def _library(context: Any, builtins: tuple[Builtin, ...]) -> Any:
     lines = [
         f"#define MONITOR {monitor.ADDRESS}UL",
         f"enum {{ {', '.join(monitor.KINDS).upper()} }};",
-        f"enum {{ {rules}, RULES = {len(monitor.RULES)} }};",
+        f"enum {{ {rules} }};",
         resources.files(__package__).joinpath("builtins.cl").read_text(),
-        *(f"__attribute__((noinline)) {each.prototype} {{ {each.body} }}" for each in builtins),
+        *(
+            f"__attribute__((always_inline)) {each.prototype} {{ {each.body} }}"
+            for each in builtins
+        ),
     ]
     return _compile(context, "\n".join(lines))
 

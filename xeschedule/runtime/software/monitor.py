@@ -29,9 +29,9 @@ _FIELDS = "subgroup kind bytes rows columns width height pitch x y broken"
 _MESSAGE = np.dtype([("base", "u8"), ("group", "i4", 3), *((n, "i4") for n in _FIELDS.split())])
 _MONITOR = np.dtype(
     [
-        *((name, "u8") for name in ("extents", "extent_count", "trace", "trace_capacity")),
+        *((name, "u8") for name in ("extents", "extent_count", "trace", "capacity")),
         *((name, "u4") for name in ("traced", "broken")),
-        ("faults", _MESSAGE, len(RULES)),
+        ("fault", _MESSAGE),
     ]
 )
 
@@ -85,17 +85,16 @@ def watch(extents: Sequence[Extent], trace: list[Message] | None = None) -> Iter
     records = np.empty(0 if trace is None else TRACE_CAPACITY, _MESSAGE)
     with _in_use:
         _state["extents"], _state["extent_count"] = table.ctypes.data, len(table)
-        _state["trace"], _state["trace_capacity"] = records.ctypes.data, len(records)
+        _state["trace"], _state["capacity"] = records.ctypes.data, len(records)
         _state["traced"] = _state["broken"] = 0
         yield
         state = _state.copy()
 
-    if faults := [
-        f"a block message broke a rule, that {rule}: {_decode(record, extents)}"
-        for bit, (rule, record) in enumerate(zip(RULES.values(), state["faults"], strict=True))
-        if int(state["broken"]) >> bit & 1
-    ]:
-        raise WrongResultError("\n".join(faults))
+    if state["broken"]:
+        fault = state["fault"][()]
+        rules = [rule for bit, rule in enumerate(RULES.values()) if fault["broken"] >> bit & 1]
+        lines = [f"a block message broke a rule: {rule}" for rule in rules]
+        raise WrongResultError("\n".join([*lines, f"  it was the {_decode(fault, extents)}"]))
     if trace is not None:
         if state["traced"] > len(records):
             raise InputError(f"a trace holds {len(records)} messages; launch fewer workgroups")

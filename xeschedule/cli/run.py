@@ -1,0 +1,147 @@
+"""`xeschedule run`: compile, execute, compare with NumPy, and time on a GPU."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from xeschedule.cli.options import add_problem_options, notice, payload_of, request_of
+from xeschedule.errors import InputError, WrongResultError
+from xeschedule.targets import Target, get_target
+
+if TYPE_CHECKING:
+    from xeschedule.kernel.build import Build
+    from xeschedule.payloads.dtypes import Array
+    from xeschedule.payloads.program import Program
+    from xeschedule.runtime.check import Report
+    from xeschedule.runtime.devices import Device
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_problem_options(parser)
+    parser.add_argument("--device", choices=("gpu", "cpu"), help="default: a GPU if there is one")
+    parser.add_argument(
+        "--inputs", type=Path, metavar="IN.npz", help="arrays by buffer name (default: random)"
+    )
+    parser.add_argument(
+        "--output", type=Path, metavar="OUT.npz", help="run every workgroup, and save the outputs"
+    )
+    parser.add_argument("--seed", type=int, default=0, metavar="N", help="of the random data")
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+
+
+def main(args: argparse.Namespace) -> int:
+    from xeschedule.model.defaults import choose_for_program
+
+    # All that the user can have got wrong is checked before a device or a compiler is loaded.
+    request, payload, target = request_of(args), payload_of(args), get_target(args.target)
+    program = payload.program
+    params = choose_for_program(program, target, request)
+    if args.seed < 0:
+        raise InputError(f"--seed must be 0 or more, not {args.seed}")
+    if args.output:
+        _require_writable(args)
+    inputs = _read_inputs(args.inputs, program) if args.inputs else None
+
+    from xeschedule.kernel.compiler import build_program
+    from xeschedule.runtime.arrays import outputs_of, write_npz
+    from xeschedule.runtime.check import Checker
+    from xeschedule.runtime.devices import select_device
+    from xeschedule.runtime.sampling import slow_run_notice
+    from xeschedule.runtime.timing import time_kernels
+
+    device = select_device(args.device, target)
+    if device.target and device.target != target and args.target is None:
+        target = device.target
+        params = choose_for_program(program, target, request)
+    if mismatch := _mismatch(device, target):
+        notice(mismatch)
+    checker = Checker(payload, device, inputs, args.seed)
+    build, session = build_program(program, params, target), checker.session
+
+    if args.output and device.kind == "cpu" and (slow := slow_run_notice(build.kernels)):
+        notice(slow)
+    report = checker.check(build, whole=args.output is not None)
+    if args.output:
+        write_npz(args.output, session.download(outputs_of(program)))
+    seconds = None
+    if report.correct and device.kind == "gpu":
+        timings = time_kernels(session, [session.load(kernel) for kernel in build.kernels])
+        seconds = sum(timing.seconds for timing in timings)
+
+    _print_result(build, device, report, seconds, args.json)
+    if not report.correct:
+        raise WrongResultError(report.message)
+    return 0
+
+
+def _require_writable(args: argparse.Namespace) -> None:
+    path: Path = args.output
+    if path.is_dir() or not path.parent.is_dir():
+        raise InputError(f"--output must name a file in a folder that exists, not {path}")
+    if not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise InputError(f"cannot write {path}: permission denied")
+    for source in map(Path, filter(None, (args.inputs, args.params, args.payload))):
+        if path.exists() and source.exists() and path.samefile(source):
+            raise InputError(f"--output would overwrite the input {source}; name another file")
+
+
+def _read_inputs(path: Path, program: Program) -> dict[str, Array]:
+    from xeschedule.runtime.arrays import match_inputs, read_npz
+
+    arrays = read_npz(path)
+    inputs = match_inputs(program, arrays, notice)
+    for name in sorted(arrays.keys() - inputs.keys()):
+        notice(f"{name} in {path} is not used: it is only an output")
+    return inputs
+
+
+def _mismatch(device: Device, target: Target) -> str | None:
+    if device.kind == "cpu" or device.target == target:
+        return None
+    if device.target:
+        return f"the GPU is a {device.target.name}, but the kernel is made for {target.name}"
+    pci_id = f" (PCI id {device.pci_id:04X})" if device.pci_id else ""
+    return (
+        f"{device.name}{pci_id} is not a known target, so the kernel is made for {target.name}; "
+        "--target picks another"
+    )
+
+
+def _print_result(
+    build: Build, device: Device, report: Report, seconds: float | None, as_json: bool
+) -> None:
+    problems = [kernel.layer.problem for kernel in build.kernels]
+    tflops = sum(problem.flops for problem in problems) / seconds / 1e12 if seconds else None
+    if as_json:
+        result = {
+            "format": 1,
+            "correct": report.correct,
+            "device": device.kind,
+            "device_name": device.name,
+            "target": build.target.name,
+            "checked": report.checked,
+            "message": report.message,
+            "max_error": report.max_error,
+            "seconds": seconds,
+            "tflops": tflops,
+            "kernels": [
+                {"problem": str(kernel.layer.problem), "params": dict(kernel.params)}
+                for kernel in build.kernels
+            ],
+        }
+        print(json.dumps(result, indent=2))
+        return
+    for kernel in build.kernels:
+        p = kernel.params
+        print(f"problem  {kernel.layer.problem}")
+        print(f"tiles    workgroup {p.wg_d0}x{p.wg_d1}, subgroup {p.sg_d0}x{p.sg_d1}, k {p.k}")
+    print(f"device   {device}, running the kernel for {build.target.name}")
+    print(f"result   {f'correct: {report.message}' if report.correct else 'WRONG'}")
+    if seconds:
+        print(f"time     {seconds * 1e6:.1f} us, {tflops:.2f} TFLOP/s (measured, cold cache)")
+    elif report.correct:
+        print("time     not measured: that takes a GPU")

@@ -1,0 +1,81 @@
+"""A compiled payload, as a function of NumPy arrays."""
+
+from __future__ import annotations
+
+import threading
+import warnings
+from typing import TYPE_CHECKING, Any
+
+from xeschedule.errors import InputError
+from xeschedule.kernel.build import Build
+from xeschedule.payloads.payload import Payload
+from xeschedule.runtime.arrays import arguments_of, match_inputs, outputs_of
+from xeschedule.runtime.sampling import slow_run_notice
+
+if TYPE_CHECKING:
+    from xeschedule.runtime.devices import Device
+    from xeschedule.runtime.session import Loaded, Session
+
+
+class CompiledKernel:
+    """Call it with arrays, by buffer name or in the buffers' order; it never changes them.
+
+    It returns the output, or a tuple if there are several. A buffer that is only written may be
+    left out. No device is needed until the first call: "gpu", "cpu", or by default the GPU if
+    there is one.
+    """
+
+    def __init__(self, payload: Payload, build: Build, device: Device | str | None = None) -> None:
+        self.payload, self.build, self._device = payload, build, device
+        self._ready: tuple[Session, list[Loaded]] | None = None
+        self._in_use = threading.Lock()
+
+    @property
+    def params(self) -> Any:
+        """The mapping of `auto_*` parameters; for a chain of matmuls, a tuple of them."""
+        return _one_or_all([kernel.params for kernel in self.build.kernels])
+
+    @property
+    def spirv(self) -> Any:
+        """The kernel's SPIR-V as bytes; for a chain of matmuls, a tuple of them."""
+        return _one_or_all([kernel.launch.spirv for kernel in self.build.kernels])
+
+    def __call__(self, /, *arrays: Any, **named: Any) -> Any:
+        program, notices = self.build.program, list[str]()
+        names = list(arguments_of(program))
+        if len(arrays) > len(names):
+            raise InputError(
+                f"{len(arrays)} arrays were given, and there are only {', '.join(names)}"
+            )
+        given = dict(zip(names, arrays, strict=False))
+        if twice := sorted(given.keys() & named.keys()):
+            raise InputError(f"{twice[0]} was given both by position and by name")
+        inputs = match_inputs(program, given | named, notices.append)
+        with self._in_use:
+            session, kernels = self._ready = self._ready or self._prepare()
+            if session.device.kind == "cpu" and (slow := slow_run_notice(self.build.kernels)):
+                notices.append(slow)
+            for notice in notices:
+                warnings.warn(notice, stacklevel=2)
+            session.upload(inputs)
+            for kernel in kernels:
+                session.launch(kernel)
+            return _one_or_all(list(session.download(outputs_of(program)).values()))
+
+    def __repr__(self) -> str:
+        problems = "; ".join(str(kernel.layer.problem) for kernel in self.build.kernels)
+        return f"<CompiledKernel {problems} for {self.build.target.name}>"
+
+    def _prepare(self) -> tuple[Session, list[Loaded]]:
+        from xeschedule.runtime.devices import Device, select_device
+        from xeschedule.runtime.session import Session
+
+        device = self._device
+        if not isinstance(device, Device):
+            device = select_device(device, self.build.target)
+        session = Session(device, self.build.program)
+        return session, [session.load(kernel) for kernel in self.build.kernels]
+
+
+def _one_or_all(items: list[Any]) -> Any:
+    return items[0] if len(items) == 1 else tuple(items)

@@ -1,0 +1,211 @@
+"""Run kernels, and compare what they write with the reference."""
+
+from __future__ import annotations
+
+import functools
+import math
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from xeschedule.errors import UnsupportedError, WrongResultError
+from xeschedule.kernel.build import Build, Kernel, Triple
+from xeschedule.payloads.dtypes import NUMPY_TYPES, Array
+from xeschedule.payloads.payload import Payload
+from xeschedule.payloads.program import Layer
+from xeschedule.runtime.arrays import match_inputs
+from xeschedule.runtime.data import exact_inputs
+from xeschedule.runtime.devices import Device
+from xeschedule.runtime.reference.bounds import Bounds
+from xeschedule.runtime.reference.problem import Region, expected_region
+from xeschedule.runtime.report import Report, Tally
+from xeschedule.runtime.sampling import cpu_seconds, sample_groups
+from xeschedule.runtime.session import Session, unpadded
+
+__all__ = ["Checker", "Report"]
+
+_CPU_SECONDS = 1.0  # of running, beyond which the CPU takes a sample
+_BAND = 2**22  # elements compared at once
+# A GPU runs everything, but beyond these sizes NumPy works out only a sample of it.
+_MOST_ELEMENTS = 2**26
+_MOST_FLOPS = 2**40
+
+
+class Checker:
+    """Holds a payload's inputs, its reference and a session, for any number of checks.
+
+    Without `inputs`, the data is random, and such that sums are exact in any order.
+    """
+
+    def __init__(
+        self,
+        payload: Payload,
+        device: Device,
+        inputs: Mapping[str, Any] | None = None,
+        seed: int = 0,
+    ) -> None:
+        self.payload, self.program, self.seed = payload, payload.program, seed
+        self.session = Session(device, self.program)
+        if inputs is None:
+            self.inputs = exact_inputs(self.program, seed)
+        else:
+            self.inputs = match_inputs(self.program, inputs, warnings.warn)
+        self._known_regions: dict[str, Bounds] = {}
+
+    def check(self, build: Build, whole: bool = False) -> Report:
+        """With `whole`, every workgroup runs, and the session is left holding the results."""
+        kernels, tally = build.kernels, Tally()
+        is_quick = self.session.device.kind == "gpu" or cpu_seconds(kernels) <= _CPU_SECONDS
+        if len(kernels) > 1 and (whole or is_quick or self._overwritten):
+            self._check_chain(kernels, tally)
+        else:
+            seconds = math.inf if whole else _CPU_SECONDS / len(kernels)
+            for index, kernel in enumerate(kernels):
+                self._check_alone(index, kernel, seconds, tally)
+        return tally.report()
+
+    def check_kernel(self, index: int, kernel: Kernel) -> Report:
+        """One layer's kernel, fed with the reference's values for the layers before it."""
+        if shared := self._overwritten & {view.buffer for view in kernel.layer.views}:
+            raise UnsupportedError(
+                f"several matmuls write {min(shared)}, so their kernels can only be checked "
+                "together; give each its own output"
+            )
+        self._check_alone(index, kernel, _CPU_SECONDS, tally := Tally())
+        return tally.report()
+
+    def _check_alone(self, index: int, kernel: Kernel, seconds: float, tally: Tally) -> None:
+        layer, out = kernel.layer, kernel.layer.out.buffer
+        on_cpu = self.session.device.kind == "cpu"
+        groups = sample_groups(kernel, seconds, self.seed) if on_cpu or _is_huge(layer) else None
+        tally.groups += math.prod(kernel.launch.groups)
+        tally.groups_checked += len(groups) if groups else math.prod(kernel.launch.groups)
+        before = {view.buffer: self._value_before(index, view.buffer) for view in layer.views}
+        self.session.upload(before)
+        if not self._launch(kernel, groups if on_cpu else None, tally):
+            return
+
+        regions = [_tile(kernel, group) for group in groups] if groups else list(_bands(layer))
+        self._compare(layer, regions, tally, None if self.payload.problem else self._reference)
+        if groups and on_cpu:  # Put the tiles back, so that a stray store is all that differs.
+            with self.session.mapped(out, write=True) as memory:
+                for region in regions:
+                    _matrices(layer, memory)[region] = _matrices(layer, before[out])[region]
+        else:
+            del before[out]
+        self._require_unchanged(before, tally)
+
+    def _check_chain(self, kernels: Sequence[Kernel], tally: Tally) -> None:
+        from xeschedule.runtime.reference.module import interpret
+
+        before = {name: self._value_before(0, name) for name in self.program.buffers}
+        self.session.upload(before)
+        if not all(self._launch(kernel, None, tally) for kernel in kernels):
+            return
+        writers = {kernel.layer.out.buffer: kernel.layer for kernel in kernels}
+        reference = interpret(self.payload, self.inputs, self.session.download(writers))
+        for layer in writers.values():
+            self._compare(layer, list(_bands(layer)), tally, reference)
+        self._require_unchanged({n: v for n, v in before.items() if n not in writers}, tally)
+
+    def _launch(self, kernel: Kernel, groups: Sequence[Triple] | None, tally: Tally) -> bool:
+        try:
+            self.session.launch(self.session.load(kernel), groups)
+        except WrongResultError as error:
+            tally.faults.append(str(error))
+            return False
+        return True
+
+    def _compare(
+        self, layer: Layer, regions: list[Region], tally: Tally, module: dict[str, Bounds] | None
+    ) -> None:
+        name = layer.out.buffer
+        if module is not None:
+            written = {each.out.buffer for each in self.program.layers}
+            if odd := sorted(written ^ module.keys()):
+                tally.faults.append(f"the payload and its kernels disagree on writing {odd[0]}")
+                return
+            whole = module[name].map(functools.partial(_matrices, layer))
+        with self.session.mapped(name) as memory:
+            values = _matrices(layer, memory)
+            for region in regions:
+                expected = self._problem_region(region) if module is None else whole[region]
+                tally.compare(name, region, values[region], expected)
+
+    def _require_unchanged(self, arrays: Mapping[str, Array], tally: Tally) -> None:
+        for name, array in arrays.items():
+            buffer, bits = self.program.buffers[name], f"u{array.itemsize}"
+            with self.session.mapped(name) as memory:
+                now, then = (
+                    unpadded(buffer, memory).view(bits),
+                    array.reshape(buffer.shape).view(bits),
+                )
+                pieces = np.nditer((now, then), ["external_loop", "buffered"], buffersize=2**18)
+                if not all(np.array_equal(*pair) for pair in pieces):
+                    tally.faults.append(f"the kernel changed {name} where it had nothing to write")
+
+    def _value_before(self, index: int, name: str) -> Array:
+        """What a buffer holds when a layer starts. NaN stands where nothing was written yet."""
+        buffer = self.program.buffers[name]
+        dtype = NUMPY_TYPES[buffer.dtype]
+        if any(layer.out.buffer == name for layer in self.program.layers[:index]):
+            return self._reference[name].middle().astype(dtype, copy=False).reshape(buffer.shape)
+        if buffer.data is not None:
+            return buffer.data.astype(dtype, copy=False)
+        if name in self.inputs:
+            return self.inputs[name].reshape(buffer.shape)
+        return np.broadcast_to(np.array(np.nan, dtype), buffer.shape)
+
+    def _problem_region(self, region: Region) -> Bounds:
+        problem, key = self.payload.problem, repr(region)
+        assert problem is not None
+        if (found := self._known_regions.get(key)) is None:
+            found = expected_region(problem, self.inputs, region)
+            if sum(each.low.size for each in self._known_regions.values()) < _MOST_ELEMENTS:
+                self._known_regions[key] = found
+        return found
+
+    @functools.cached_property
+    def _reference(self) -> dict[str, Bounds]:
+        from xeschedule.runtime.reference.module import interpret
+
+        return interpret(self.payload, self.inputs)
+
+    @functools.cached_property
+    def _overwritten(self) -> set[str]:
+        """Buffers that several layers write. The reference knows only their last values."""
+        names = [layer.out.buffer for layer in self.program.layers]
+        return {name for name in names if names.count(name) > 1}
+
+
+def _is_huge(layer: Layer) -> bool:
+    return math.prod(map(layer.size, "bmn")) > _MOST_ELEMENTS or layer.problem.flops > _MOST_FLOPS
+
+
+def _matrices(layer: Layer, array: Array) -> Array:
+    """A layer's output, padded or not, along the batch, M and N."""
+    return array.reshape(layer.size("b"), layer.size("m"), -1)[..., : layer.size("n")]
+
+
+def _tile(kernel: Kernel, group: Triple) -> Region:
+    batch, row, column = kernel.tile_of(group)
+    rows, columns = kernel.params.wg_d0, kernel.params.wg_d1
+    return slice(batch, batch + 1), slice(row, row + rows), slice(column, column + columns)
+
+
+def _bands(layer: Layer) -> Iterator[Region]:
+    """The whole output, in parts of a bounded size."""
+    b, m, n, k = map(layer.size, "bmnk")
+    columns = min(n, max(math.isqrt(_BAND), _BAND // max(m, k)))
+    rows = min(m, _BAND // columns)
+    matrices = max(1, _BAND // max(rows * columns, rows * k, k * columns))
+    for batch in range(0, b, matrices):
+        for row in range(0, m, rows):
+            for column in range(0, n, columns):
+                yield (
+                    slice(batch, batch + matrices),
+                    slice(row, row + rows),
+                    slice(column, column + columns),
+                )

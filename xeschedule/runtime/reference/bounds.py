@@ -1,0 +1,74 @@
+"""Arrays of intervals."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from xeschedule.payloads.dtypes import Array
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """NaN at both ends stands for NaN, and -inf to inf for anything at all, NaN included."""
+
+    low: Array
+    high: Array
+
+    @staticmethod
+    def exactly(values: Any) -> Bounds:
+        array = np.asarray(values)
+        return Bounds(array, array)
+
+    @staticmethod
+    def anything(shape: tuple[int, ...]) -> Bounds:
+        return Bounds(*(np.broadcast_to(np.float32(end), shape) for end in (-np.inf, np.inf)))
+
+    @property
+    def is_exact(self) -> bool:
+        return self.low is self.high
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.low.shape
+
+    def map(self, function: Callable[[Array], Array]) -> Bounds:
+        """For a function that rearranges elements, or never reverses their order."""
+        if self.is_exact:
+            return Bounds.exactly(function(self.low))
+        return Bounds(np.asarray(function(self.low)), np.asarray(function(self.high)))
+
+    def __getitem__(self, index: Any) -> Bounds:
+        return self.map(lambda end: end[index])
+
+    def reshape(self, shape: tuple[int, ...]) -> Bounds:
+        return self.map(lambda end: end.reshape(shape))
+
+    def broadcast_to(self, shape: tuple[int, ...]) -> Bounds:
+        return self.map(lambda end: np.broadcast_to(end, shape))
+
+    def astype(self, dtype: Any) -> Bounds:
+        """Rounds to nearest even."""
+        with np.errstate(all="ignore"):
+            return self.map(lambda end: end.astype(dtype, copy=False))
+
+    def unbounded(self) -> Array:
+        return (self.low == -np.inf) & (self.high == np.inf)
+
+    def middle(self) -> Array:
+        """A value within the bounds, of their type."""
+        if self.is_exact:
+            return self.low
+        with np.errstate(all="ignore"):
+            middle = self.low.astype(np.float32) / 2 + self.high.astype(np.float32) / 2
+            return np.where(self.low == self.high, self.low, middle.astype(self.low.dtype))
+
+    def admits(self, values: Array) -> Array:
+        with np.errstate(invalid="ignore"):
+            inside = (self.low <= values) & (values <= self.high)
+            if inside.all():
+                return inside
+            return inside | (np.isnan(values) & (np.isnan(self.low) | self.unbounded()))

@@ -1,0 +1,155 @@
+"""An interpreter of the user's own function, op by op."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from mlir import ir
+
+from xeschedule.mlir_support import in_context, producer, symbol_name
+from xeschedule.payloads.constants import read_constant
+from xeschedule.payloads.dtypes import Array
+from xeschedule.payloads.payload import Payload
+from xeschedule.runtime.reference.bounds import Bounds
+from xeschedule.runtime.reference.structured import evaluate_scalar, evaluate_structured
+
+# These keep the elements of their first operand, in order.
+_RESHAPES = {
+    f"{dialect}.{name}"
+    for dialect in ("tensor", "memref")
+    for name in ("collapse_shape", "expand_shape", "reshape", "cast")
+}
+_COPIES = {"bufferization.to_tensor", "bufferization.to_buffer", "bufferization.clone"}
+_ALLOCATIONS = {"tensor.empty", "memref.alloc", "memref.alloca", "bufferization.alloc_tensor"}
+_NO_EFFECT = {"memref.dealloc", "bufferization.dealloc_tensor"}
+
+
+def interpret(
+    payload: Payload, inputs: Mapping[str, Array], observed: Mapping[str, Array] | None = None
+) -> dict[str, Bounds]:
+    """Bounds on the results, the memref arguments that get written, and the scratch buffers.
+
+    Bounds would grow with each layer until they said nothing. So wherever a value is stored in a
+    result or in scratch, the function goes on from one point: what a device was `observed` to
+    store there, or else the middle of the bounds.
+    """
+    assert payload.module is not None
+    with in_context(payload.module.context):
+        return _Interpreter(payload, inputs).run(observed or {})
+
+
+@dataclass
+class _Cell:
+    """The contents of a tensor, or of the memory that several memrefs may view."""
+
+    value: Bounds
+
+
+class _Interpreter:
+    def __init__(self, payload: Payload, inputs: Mapping[str, Array]) -> None:
+        self.payload = payload
+        self.symbols = _symbols(payload.module, payload.program.name)
+        self.body = self.symbols[payload.program.name].regions[0].blocks[0]
+        self.cells: dict[ir.Value, _Cell] = {}
+        for index, argument in enumerate(self.body.arguments):
+            given = inputs.get(f"arg{index}")
+            value = Bounds.anything(_shape(argument)) if given is None else Bounds.exactly(given)
+            self.cells[argument] = _Cell(value)
+
+    def run(self, observed: Mapping[str, Array]) -> dict[str, Bounds]:
+        *ops, last = (op.operation for op in self.body.operations)
+        arguments = {f"arg{i}": (cell, cell.value) for i, cell in enumerate(self.cells.values())}
+        stored = self._stored_values(ops, last)
+        last_use = {value: op for op in (*ops, last) for value in op.operands}
+        found = {}
+        for op in ops:
+            self._execute(op)
+            for name in stored.get(op, ()):
+                target = op.results[0] if op.results else op.operands[len(op.operands) - 1]
+                found[name] = self.read(target)
+                point = observed[name] if name in observed else found[name].middle()
+                self.cells[target].value = Bounds.exactly(point)
+            for value in op.operands:  # A body may capture a scalar, but never a tensor.
+                if last_use[value] == op and _shape(value):
+                    self.cells.pop(value, None)
+        results = {f"result{index}": self.read(value) for index, value in enumerate(last.operands)}
+        written = {
+            n: cell.value for n, (cell, first) in arguments.items() if cell.value is not first
+        }
+        return written | results | found
+
+    def _stored_values(
+        self, ops: list[ir.Operation], last: ir.Operation
+    ) -> dict[ir.Operation, list[str]]:
+        """The ops whose values go to device buffers."""
+        stored: dict[ir.Operation, list[str]] = {}
+        for name, buffer in self.payload.program.buffers.items():
+            if buffer.holds is not None and not buffer.is_argument:
+                stored[ops[buffer.holds]] = [name]
+        for index, value in enumerate(last.operands):
+            while (op := producer(value)) and op.name in _RESHAPES:
+                value = op.operands[0]
+            if op and len(op.results) == 1 and isinstance(value.type, ir.RankedTensorType):
+                stored.setdefault(op, [f"result{index}"])
+        return stored
+
+    def read(self, value: ir.Value) -> Bounds:
+        if (op := producer(value)) and op.name == "arith.constant" and value not in self.cells:
+            return Bounds.exactly(read_constant(self.payload, op.attributes["value"]))
+        return self.cells[value].value.reshape(_shape(value))
+
+    def _execute(self, op: ir.Operation) -> None:
+        operands = list(op.operands)
+        if op.name in _NO_EFFECT:
+            return
+        if op.name in _RESHAPES:
+            cell = self.cells[operands[0]]
+            self.cells[op.result] = cell if op.name.startswith("memref") else _Cell(cell.value)
+        elif op.name in ("memref.copy", "bufferization.materialize_in_destination"):
+            self._deliver(op, [self.read(operands[0])])
+        elif op.name.startswith("linalg."):
+            self._deliver(op, evaluate_structured(op, self.read))
+        else:
+            self._deliver(op, [self._value_of(op)])
+
+    def _value_of(self, op: ir.Operation) -> Bounds:
+        if op.name == "arith.constant":
+            return self.read(op.result)
+        if op.name == "memref.get_global":
+            variable = self.symbols[op.attributes["name"].value]
+            return Bounds.exactly(read_constant(self.payload, variable.attributes["initial_value"]))
+        if op.name in _ALLOCATIONS and not op.operands:
+            return Bounds.anything(_shape(op.result))
+        operands = [self.read(each) for each in op.operands]
+        if op.name in _COPIES | _ALLOCATIONS:
+            return operands[0]
+        if op.name == "tensor.splat":
+            return operands[0].broadcast_to(_shape(op.result))
+        if op.name in ("tensor.extract", "memref.load"):
+            return operands[0][(*(int(index.low) for index in operands[1:]), ...)]
+        if op.name == "tensor.from_elements":  # Only the shape operand of a reshape is built so.
+            return Bounds.anything(_shape(op.result))
+        return evaluate_scalar(op, operands)
+
+    def _deliver(self, op: ir.Operation, values: list[Bounds]) -> None:
+        """To the op's results; if it has none, to the memrefs that end its operands."""
+        for result, value in zip(op.results, values, strict=False):
+            self.cells[result] = _Cell(value)
+        if not op.results:
+            for memref, value in zip(list(op.operands)[-len(values) :], values, strict=True):
+                self.cells[memref].value = value
+
+
+def _shape(value: ir.Value) -> tuple[int, ...]:
+    return tuple(getattr(value.type, "shape", ()))
+
+
+def _symbols(module: ir.Module | ir.Operation, function: str) -> dict[str, ir.Operation]:
+    """The symbols of the module, perhaps a nested one, that defines the function."""
+    ops = [op.operation for op in module.operation.regions[0].blocks[0].operations]
+    symbols = {symbol_name(op): op for op in ops if "sym_name" in op.attributes}
+    if function in symbols and symbols[function].name == "func.func":
+        return symbols
+    nested = (_symbols(op, function) for op in ops if op.name == "builtin.module")
+    return next(filter(None, nested), {})

@@ -1,0 +1,175 @@
+"""Any linalg op, from its indexing maps and its body. Named ops have both, as generic ones do."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from mlir import ir
+from mlir.dialects import linalg
+
+from xeschedule.errors import UnsupportedError
+from xeschedule.mlir_support import producer
+from xeschedule.payloads.constants import SCALAR_TYPES
+from xeschedule.runtime.memory import require_host_memory
+from xeschedule.runtime.reference import scalars, sums
+from xeschedule.runtime.reference.bounds import Bounds
+
+Lookup = Callable[[ir.Value], Bounds]
+Axes = list[int | None]  # for each axis of an operand, its loop; None for the constant index 0
+
+_PIECE = 2**18  # elements that go through a body at once
+_BYTES_PER_RESULT = 32  # two ends in f32, and what it takes to sum them
+
+
+def unsupported(op: ir.Operation, what: str = "") -> UnsupportedError:
+    return UnsupportedError(f"the reference cannot evaluate {what}{op.name} at {op.location}")
+
+
+def evaluate_scalar(op: ir.Operation, operands: Sequence[Bounds]) -> Bounds:
+    """An arith or math op, on scalars or on whole tensors."""
+    if op.name not in scalars.OPS:
+        raise unsupported(op)
+    type_ = op.result.type
+    dtype = SCALAR_TYPES[str(getattr(type_, "element_type", type_))]
+    predicate = op.attributes["predicate"].value if op.name == "arith.cmpf" else 0
+    return scalars.apply(op.name, dtype, *operands, predicate=predicate)
+
+
+def evaluate_structured(op: ir.Operation, lookup: Lookup) -> list[Bounds]:
+    """The new values of the op's outputs. `lookup` gives its operands, and what it captures."""
+    if (maps := linalg.get_indexing_maps(op)) is None:
+        raise unsupported(op)
+    maps = [ir.AffineMapAttr(each).value for each in maps]
+    operands, axes = [lookup(each) for each in op.operands], [_axes(op, each) for each in maps]
+    sizes = [1] * maps[0].n_dims
+    for operand, loops in zip(operands, axes, strict=True):
+        for size, loop in zip(operand.shape, loops, strict=True):
+            if loop is not None:
+                sizes[loop] = size
+    arguments = [_along_loops(*each, len(sizes)) for each in zip(operands, axes, strict=True)]
+
+    body = op.regions[0].blocks[0]
+    yielded = list(body.operations[len(body.operations) - 1].operands)
+    results = []
+    for index, value in enumerate(yielded, len(operands) - len(yielded)):
+        shape = operands[index].shape
+        require_host_memory(math.prod(shape) * _BYTES_PER_RESULT, "the reference's values")
+        kept = [loop for loop in axes[index] if loop is not None]
+        summed = [loop for loop in range(len(sizes)) if loop not in kept]
+        scope = _Scope(body, arguments, lookup)
+        if summed and (
+            math.prod(sizes[loop] for loop in summed) > 1 or _factors(value, body, index)
+        ):
+            result = _contract(op, scope, value, index, sizes, summed)
+        else:
+            result = _in_pieces(scope, value)
+        result = result.broadcast_to(tuple(1 if i in summed else n for i, n in enumerate(sizes)))
+        results.append(_transposed(result, [*kept, *summed]).reshape(shape))
+    return results
+
+
+class _Scope:
+    """Evaluates the values of a body on demand, over arguments that have an axis for each loop."""
+
+    def __init__(self, body: ir.Block, arguments: Sequence[Bounds], outer: Lookup) -> None:
+        self.body, self.arguments, self.outer = body, arguments, outer
+        self.known = dict(zip(body.arguments, arguments, strict=False))
+
+    def __call__(self, value: ir.Value) -> Bounds:
+        if value not in self.known:
+            op = producer(value)
+            if op is None or op.name == "arith.constant" or op.parent != self.body.owner.operation:
+                self.known[value] = self.outer(value)
+            else:
+                self.known[value] = evaluate_scalar(op, [self(each) for each in op.operands])
+        return self.known[value]
+
+
+def _in_pieces(scope: _Scope, value: ir.Value) -> Bounds:
+    """Slices along the longest loop, since a body holds on to all of its steps."""
+    shape = np.broadcast_shapes(*(each.shape for each in scope.arguments))
+    if math.prod(shape) <= _PIECE or len(scope.body.operations) <= 2:
+        return scope(value)
+    axis = int(np.argmax(shape))
+    step = max(1, _PIECE * shape[axis] // math.prod(shape))
+    pieces = []
+    for start in range(0, shape[axis], step):
+        part = (slice(None),) * axis + (slice(start, start + step),)
+        arguments = [each[part] if each.shape[axis] > 1 else each for each in scope.arguments]
+        piece = _Scope(scope.body, arguments, scope.outer)(value)
+        pieces.append(piece.broadcast_to(np.broadcast_shapes(*(each.shape for each in arguments))))
+    low = np.concatenate([piece.low for piece in pieces], axis)
+    if all(piece.is_exact for piece in pieces):
+        return Bounds.exactly(low)
+    return Bounds(low, np.concatenate([piece.high for piece in pieces], axis))
+
+
+def _factors(value: ir.Value, body: ir.Block, output: int) -> list[ir.Value]:
+    """x and y, if `value` is `output + x * y`."""
+    add = producer(value)
+    if add is not None and add.name == "arith.addf":
+        for init, term in (list(add.operands), list(add.operands)[::-1]):
+            product = producer(term)
+            if init == body.arguments[output] and product and product.name == "arith.mulf":
+                return list(product.operands)
+    return []
+
+
+def _contract(
+    op: ir.Operation,
+    scope: _Scope,
+    value: ir.Value,
+    output: int,
+    sizes: list[int],
+    summed: list[int],
+) -> Bounds:
+    """As one batched matrix product, summed in f32 and rounded once."""
+    if not (factors := _factors(value, scope.body, output)):
+        raise unsupported(op, "the reduction in ")
+    x, y = (scope(factor) for factor in factors)
+    x, y = (each.reshape(each.shape or (1,) * len(sizes)) for each in (x, y))
+    kept = [loop for loop in range(len(sizes)) if loop not in summed]
+    rows = [loop for loop in kept if y.shape[loop] == 1]
+    columns = [loop for loop in kept if loop not in rows and x.shape[loop] == 1]
+    batch = [loop for loop in kept if loop not in rows + columns]
+
+    def stacked(operand: Bounds, first: list[int], second: list[int]) -> Bounds:
+        order = batch + first + second
+        rest = [loop for loop in range(len(sizes)) if loop not in order]
+        whole = operand.broadcast_to(tuple(1 if i in rest else n for i, n in enumerate(sizes)))
+        shape = tuple(math.prod(sizes[loop] for loop in group) for group in (batch, first, second))
+        return _transposed(whole, order + rest).reshape(shape)
+
+    x, y = stacked(x, rows, summed), stacked(y, summed, columns)
+    require_host_memory(
+        (x.low.size + y.low.size) * _BYTES_PER_RESULT // 2, "the reference's values"
+    )
+    total = sums.matmul(x, y, stacked(scope.arguments[output], rows, columns))
+    order = batch + rows + columns + summed
+    total = total.reshape(tuple(1 if loop in summed else sizes[loop] for loop in order))
+    return _transposed(total, np.argsort(order).tolist()).astype(SCALAR_TYPES[str(value.type)])
+
+
+def _axes(op: ir.Operation, indexing: ir.AffineMap) -> Axes:
+    loops = {ir.AffineDimExpr.get(loop, op.context): loop for loop in range(indexing.n_dims)}
+    zero = ir.AffineConstantExpr.get(0, op.context)
+    axes = [loops.get(each) for each in indexing.results]
+    named = [loop for loop in axes if loop is not None]
+    others = [each for each in indexing.results if each not in loops and each != zero]
+    if others or len(set(named)) < len(named):
+        raise unsupported(op, f"the map {indexing} of ")
+    return axes
+
+
+def _along_loops(operand: Bounds, axes: Axes, count: int) -> Bounds:
+    """A view with an axis for each loop, of length 1 where the operand does not vary."""
+    operand = operand[(*(0 if loop is None else slice(None) for loop in axes), ...)]
+    loops = [loop for loop in axes if loop is not None]
+    operand = _transposed(operand, np.argsort(loops).tolist())
+    return operand[(*(slice(None) if loop in loops else None for loop in range(count)), ...)]
+
+
+def _transposed(value: Bounds, order: Sequence[int]) -> Bounds:
+    return value.map(lambda end: end.transpose(order))

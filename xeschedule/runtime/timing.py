@@ -1,0 +1,101 @@
+"""Time kernels by the device's own clock."""
+
+from __future__ import annotations
+
+import functools
+import math
+import statistics
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+
+from xeschedule.runtime.data import realistic_inputs
+from xeschedule.runtime.devices import Device, context_of
+from xeschedule.runtime.session import Loaded, Session
+
+_FEWEST_SAMPLES, _MOST_SAMPLES = 5, 100
+_MOST_WARM_UPS = 2000
+_CACHES_TO_READ = 4  # No cache evicts in perfect order.
+# Reading leaves no dirty lines to be written back while the next kernel is timed.
+_EVICT = """
+kernel void evict(global uint4* junk) {
+    uint4 value = junk[get_global_id(0)];
+    if (!(value.x | value.y | value.z | value.w)) junk[0] = 1;
+}
+"""
+
+
+@dataclass(frozen=True)
+class Timing:
+    samples: tuple[float, ...]  # in seconds
+
+    @property
+    def seconds(self) -> float:
+        return statistics.median(self.samples)
+
+
+def time_kernels(
+    session: Session,
+    loaded: Sequence[Loaded],
+    *,
+    repeats: int | None = None,
+    seconds: float = 0.1,
+    warm_up: float = 0.05,
+    seed: int = 0,
+) -> list[Timing]:
+    """Each kernel's time from a cold cache, on random data that replaces the buffers' contents.
+
+    The kernels take turns, so that a drifting clock treats all alike. Each is timed `repeats`
+    times, or by default for about `seconds`. The host waits only after the last launch is queued:
+    a GPU that idles between launches slows down.
+    """
+    if not loaded:
+        return []
+    used = {value for each in loaded for kind, value in each.launch.args if kind == "buffer"}
+    names = [n for n, each in session.program.buffers.items() if n in used and each.data is None]
+    session.upload(realistic_inputs(session.program, names, seed))
+
+    with session.running():
+        evict = _evictor(session.device)
+        first = [session.enqueue(each)[0] for each in loaded]
+    one_round = max(sum(map(_duration, first)), 1e-6)
+    if repeats is None:
+        repeats = min(max(int(seconds * len(loaded) / one_round), _FEWEST_SAMPLES), _MOST_SAMPLES)
+
+    events: list[list[Any]] = [[] for _ in loaded]
+    with session.running():
+        for _ in range(min(math.ceil(warm_up / one_round), _MOST_WARM_UPS)):
+            for each in loaded:
+                session.enqueue(each)
+        for round_ in range(repeats):
+            for turn in range(len(loaded)):
+                index = (round_ + turn) % len(loaded)
+                evict(session.queue)
+                events[index] += session.enqueue(loaded[index])
+    return [Timing(tuple(map(_duration, each))) for each in events]
+
+
+def _duration(event: Any) -> float:
+    return (event.profile.end - event.profile.start) * 1e-9
+
+
+@functools.cache
+def _evictor(device: Device) -> Callable[[Any], Any]:
+    """Queues a read of more memory than the cache holds: random, or the GPU would compress it."""
+    cache = max(
+        device.handle.global_mem_cache_size, device.target.l2_mb * 2**20 if device.target else 0
+    )
+    size = _CACHES_TO_READ * 2**20 * math.ceil(cache / 2**20)
+    junk = np.frombuffer(np.random.default_rng(0).bytes(size), np.uint8)
+    context = context_of(device)
+    memory = cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=junk)
+    kernel = cl.Kernel(cl.Program(context, _EVICT).build(cache_dir=False), "evict")
+
+    def evict(queue: Any) -> Any:
+        kernel.set_arg(0, memory)
+        return cl.enqueue_nd_range_kernel(queue, kernel, (size // 16,), None)
+
+    return evict
