@@ -67,12 +67,12 @@ class Source:
             raise InputError(f"{name} is empty; it should hold an MLIR module")
         if b"\0" in text and not text.startswith(BYTECODE_MAGIC):
             raise InputError(f"{name} is neither MLIR text in UTF-8 nor MLIR bytecode")
-        if _crashes_parser(text):
+        if _crashes_parser(context := _new_context(), text):
             raise InputError(
-                f"{name} crashes MLIR's parser; look for damage, for very deep nesting "
-                "or for a shape whose size overflows 64 bits"
+                f"{name}: invalid MLIR: it crashes the parser; see whether the file was cut short, "
+                "nests very deeply or has a shape whose size overflows 64 bits"
             )
-        return _parse(name, text, blobs)
+        return _parse(name, text, blobs, context)
 
     def whole_module(self) -> ir.Module:
         if self.text is None:
@@ -150,6 +150,7 @@ def _decode_hex(digits: bytes, file: BinaryIO, name: str) -> tuple[bytearray, by
 def _new_context() -> ir.Context:
     context = ir.Context()
     context.enable_multithreading(False)
+    context.allow_unregistered_dialects = True
     return context
 
 
@@ -162,11 +163,11 @@ def _parse_in(context: ir.Context, text: bytes) -> ir.Module:
         context.allow_unregistered_dialects = allowed
 
 
-def _parse(name: str, text: bytes, blobs: Mapping[str, Blob]) -> Source:
-    context = _new_context()
-    context.allow_unregistered_dialects = True
+def _parse(
+    name: str, text: bytes, blobs: Mapping[str, Blob], context: ir.Context | None = None
+) -> Source:
     try:
-        return Source(name, _parse_in(context, text), text, blobs)
+        return Source(name, _parse_in(context or _new_context(), text), text, blobs)
     except ir.MLIRError as error:
         failure = error
     if not text.startswith(BYTECODE_MAGIC):
@@ -177,7 +178,7 @@ def _parse(name: str, text: bytes, blobs: Mapping[str, Blob]) -> Source:
     raise _invalid(name, failure)
 
 
-def _crashes_parser(text: bytes) -> bool:
+def _crashes_parser(context: ir.Context, text: bytes) -> bool:
     """Try it in a child process: MLIR meets some malformed input with an assertion."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DeprecationWarning)  # the child uses no other thread
@@ -186,7 +187,7 @@ def _crashes_parser(text: bytes) -> bool:
         try:
             faulthandler.disable()
             os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
-            _parse_in(_new_context(), text)
+            _parse_in(context, text)
         finally:
             os._exit(0)
     status = os.waitpid(child, 0)[1]

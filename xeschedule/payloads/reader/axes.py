@@ -7,6 +7,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from xeschedule.payloads.problem import MAX_BATCH
 from xeschedule.payloads.reader.graph import Ref
 from xeschedule.payloads.reader.layout import Layout, digits, layout_of, row_major_strides
 from xeschedule.targets import MAX_HEIGHT
@@ -62,7 +63,8 @@ def best_split(a: Ref, b: Ref, size: int, inputs: Sequence[Ref]) -> Split:
         misfits = split.misfits(inputs)
         batch, m, n, _ = split.sizes.values()
         unmendable = sum(not each.node.is_constant for each in misfits)
-        return unmendable, len(misfits), m > MAX_HEIGHT, batch, n == 1, split.a is not a
+        too_large = m > MAX_HEIGHT or batch > MAX_BATCH
+        return unmendable, len(misfits), too_large, batch, n == 1, split.a is not a
 
     return min(filter(Split.is_matmul, _splits(a, b, size, inputs)), key=cost)
 

@@ -10,6 +10,7 @@ from mlir import ir
 from mlir.dialects import linalg
 
 from xeschedule.errors import UnsupportedError
+from xeschedule.mlir_support import find
 from xeschedule.payloads.problem import INPUT_TYPES, ITEM_BYTES
 from xeschedule.payloads.reader.graph import Node, Ref
 from xeschedule.payloads.reader.layout import Layout, layout_of, repeats, row_major_strides
@@ -87,7 +88,7 @@ def matmul(scalars: Scalars, update: Ref, accumulator: Node, init: Ref) -> Ref:
         raise UnsupportedError(NOT_A_MATMUL)
     a, b = (factor.unwidened() for factor in factors)
     shares_nothing = init.size > 1 and not repeats(a.layout) and not repeats(b.layout)
-    if shares_nothing and op.name in ("linalg.generic", "linalg.reduce"):
+    if shares_nothing and not find(op, "arith.mulf", "math.fma"):  # a sum of squares, say
         raise UnsupportedError(NOT_A_MATMUL)
     _check_operands(a, b)
     if init.dtype not in ITEM_BYTES:

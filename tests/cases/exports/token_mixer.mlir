@@ -1,0 +1,40 @@
+#map = affine_map<(d0, d1) -> (d0, d1)>
+#map1 = affine_map<(d0, d1, d2) -> (d1, d2)>
+#map2 = affine_map<(d0, d1, d2) -> (d0, d1, d2)>
+module {
+  func.func @main(%arg0: tensor<3x5x20xf16>, %arg1: tensor<12x20xf16>, %arg2: tensor<9x5xf16>) -> tensor<3x12x9xf16> {
+    %cst = arith.constant 0.000000e+00 : f32
+    %0 = tensor.empty() : tensor<20x12xf16>
+    %transposed = linalg.transpose ins(%arg1 : tensor<12x20xf16>) outs(%0 : tensor<20x12xf16>) permutation = [1, 0] 
+    %collapsed = tensor.collapse_shape %arg0 [[0, 1], [2]] : tensor<3x5x20xf16> into tensor<15x20xf16>
+    %1 = tensor.empty() : tensor<15x12xf32>
+    %2 = linalg.fill ins(%cst : f32) outs(%1 : tensor<15x12xf32>) -> tensor<15x12xf32>
+    %3 = linalg.matmul ins(%collapsed, %transposed : tensor<15x20xf16>, tensor<20x12xf16>) outs(%2 : tensor<15x12xf32>) -> tensor<15x12xf32>
+    %4 = tensor.empty() : tensor<15x12xf16>
+    %5 = linalg.generic {indexing_maps = [#map, #map], iterator_types = ["parallel", "parallel"]} ins(%3 : tensor<15x12xf32>) outs(%4 : tensor<15x12xf16>) {
+    ^bb0(%in: f32, %out: f16):
+      %15 = arith.truncf %in : f32 to f16
+      linalg.yield %15 : f16
+    } -> tensor<15x12xf16>
+    %expanded = tensor.expand_shape %5 [[0, 1], [2]] output_shape [3, 5, 12] : tensor<15x12xf16> into tensor<3x5x12xf16>
+    %6 = tensor.empty() : tensor<3x12x5xf16>
+    %transposed_0 = linalg.transpose ins(%expanded : tensor<3x5x12xf16>) outs(%6 : tensor<3x12x5xf16>) permutation = [0, 2, 1] 
+    %7 = tensor.empty() : tensor<5x9xf16>
+    %transposed_1 = linalg.transpose ins(%arg2 : tensor<9x5xf16>) outs(%7 : tensor<5x9xf16>) permutation = [1, 0] 
+    %8 = tensor.empty() : tensor<3x5x9xf16>
+    %9 = linalg.generic {indexing_maps = [#map1, #map2], iterator_types = ["parallel", "parallel", "parallel"]} ins(%transposed_1 : tensor<5x9xf16>) outs(%8 : tensor<3x5x9xf16>) {
+    ^bb0(%in: f16, %out: f16):
+      linalg.yield %in : f16
+    } -> tensor<3x5x9xf16>
+    %10 = tensor.empty() : tensor<3x12x9xf32>
+    %11 = linalg.fill ins(%cst : f32) outs(%10 : tensor<3x12x9xf32>) -> tensor<3x12x9xf32>
+    %12 = linalg.batch_matmul ins(%transposed_0, %9 : tensor<3x12x5xf16>, tensor<3x5x9xf16>) outs(%11 : tensor<3x12x9xf32>) -> tensor<3x12x9xf32>
+    %13 = tensor.empty() : tensor<3x12x9xf16>
+    %14 = linalg.generic {indexing_maps = [#map2, #map2], iterator_types = ["parallel", "parallel", "parallel"]} ins(%12 : tensor<3x12x9xf32>) outs(%13 : tensor<3x12x9xf16>) {
+    ^bb0(%in: f32, %out: f16):
+      %15 = arith.truncf %in : f32 to f16
+      linalg.yield %15 : f16
+    } -> tensor<3x12x9xf16>
+    return %14 : tensor<3x12x9xf16>
+  }
+}
