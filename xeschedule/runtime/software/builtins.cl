@@ -113,11 +113,13 @@ SHARED void transpose_uint(int kind, int rows, int blocks, SURFACE, private uint
 #define f16_value(bits) ((float)as_half((ushort)(bits)))
 #define bf16_value(bits) as_float((uint)(bits) << 16)
 
-// Lane l holds column l of each of A, B and C. The wrapper fills up fewer than 8 rows.
+// Lane l holds column l of each of A, B and C. The wrapper fills up fewer than 8 rows. It passes
+// A as 32-bit words: x86 has no 16-bit gather, and emulating them all made linking 4 times slower.
 #define DEFINE_MAD(type)                                                              \
-    SHARED float8 mad_##type(short8 a, int8 b, float8 acc) {                          \
+    SHARED float8 mad_##type(uint4 a, int8 b, float8 acc) {                           \
         float rows[8], sums[8];                                                       \
-        UNROLLED for (int m = 0; m < 8; m++) rows[m] = type##_value(a[m]), sums[m] = acc[m]; \
+        UNROLLED for (int m = 0; m < 8; m++)                                          \
+            rows[m] = type##_value(a[m / 2] >> m % 2 * 16), sums[m] = acc[m];         \
         int b0 = b.s0, b1 = b.s1, b2 = b.s2, b3 = b.s3, b4 = b.s4, b5 = b.s5, b6 = b.s6; \
         ROLLED for (int k = 0; k < 16; k += 2) {                                      \
             float low = type##_value(b0), high = type##_value((uint)b0 >> 16);        \

@@ -70,7 +70,7 @@ def _dpas(dtype: str, rows: int) -> Builtin:
         f"{vector}sDv8_i{vector}f",
         f"float{size}",
         f"short{size} a, int8 b, float{size} acc",
-        f"return mad_{dtype}((short8)({a}), b, (float8)({acc})).s{'01234567'[:rows]};",
+        f"return mad_{dtype}(as_uint4((short8)({a})), b, (float8)({acc})).s{'01234567'[:rows]};",
     )
 
 
