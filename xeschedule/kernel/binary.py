@@ -33,15 +33,16 @@ def embed_binaries(
             name = f"{program.layer_name(index)}_kernel"
             (chip,) = symbols[name].attributes["targets"]
             with failures_of("spirv", symbols[name]):
-                code, format = serialize(symbols[name]), gpu.CompilationTarget.Assembly
+                code, format = serialize(symbols[name]), "assembly"
             if native:
                 launch = Launch(
                     name, code, build_options(program, index, each), (1, 1, 1), (1, 1, 1), ()
                 )
-                code, format = build_native(launch, target).binary, gpu.CompilationTarget.Binary
-            level = ir.Attribute.parse(
-                "{O = 2 : i32}"
-            )  # Upstream's host code passes it to the JIT.
-            objects = [gpu.ObjectAttr.get(chip, format, code, level)]
-            gpu.BinaryOp(name, ir.ArrayAttr.get(objects), ip=ir.InsertionPoint(symbols[name]))
+                code, format = build_native(launch, target).binary, "bin"
+            # Upstream's host code passes the level O to the driver's JIT.
+            fields = f"{chip}, properties = {{O = 2 : i32}}, {format} = {ir.StringAttr.get(code)}"
+            objects = [ir.Attribute.parse(f"#gpu.object<{fields}>")]
+            handler = ir.Attribute.parse("#gpu.select_object")
+            with ir.InsertionPoint(symbols[name]):
+                gpu.BinaryOp(name, ir.ArrayAttr.get(objects), offloadingHandler=handler)
             symbols[name].erase()

@@ -33,10 +33,12 @@ def arguments_of(program: Program, layer: Layer) -> list[Argument]:
 
 def build_module(program: Program) -> ir.Module:
     """A program of one layer, at its true sizes. In the caller's context if there is one."""
-    return build_layer(program, 0, None)
+    return build_layer(program, program.layers[0], program.layer_name(0), None)
 
 
-def build_layer(program: Program, index: int, tile: Mapping[str, int] | None) -> ir.Module:
+def build_layer(
+    program: Program, layer: Layer, name: str, tile: Mapping[str, int] | None
+) -> ir.Module:
     """One layer in a module of its own.
 
     With a `tile` (sizes by axis) the arguments have their allocated shapes, and the operands are
@@ -45,7 +47,7 @@ def build_layer(program: Program, index: int, tile: Mapping[str, int] | None) ->
     with in_context():
         module = ir.Module.create()
         with ir.InsertionPoint(module.body):
-            _LayerBuilder(program, program.layers[index], tile).build(program.layer_name(index))
+            _LayerBuilder(program, layer, tile).build(name)
     return module
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal
 
 from xeschedule.payloads.epilogue import SUM, Epilogue
@@ -92,6 +92,18 @@ class Layer:
     def views(self) -> tuple[View, ...]:
         """Everything that the kernel touches, with `out` last."""
         return (self.a, self.b, *self.inputs, *([self.init] if self.init else []), self.out)
+
+    def without_unit_batch(self) -> Layer:
+        """A batch of one as a plain matmul, on the same buffers."""
+        if self.problem.batch != 1:
+            return self
+
+        def plain(view: View) -> View:
+            return View(view.buffer, view.axes.removeprefix("b"))
+
+        views = plain(self.a), plain(self.b), plain(self.out), self.init and plain(self.init)
+        inputs = tuple(map(plain, self.inputs))
+        return Layer(replace(self.problem, batch=None), *views, inputs, self.epilogue)
 
     def size(self, axis: str) -> int:
         return (self.problem.batch or 1) if axis == "b" else getattr(self.problem, axis)

@@ -22,7 +22,7 @@ from xeschedule.schedule.handles import (
     parent,
     run_passes,
 )
-from xeschedule.schedule.layouts import accumulator_layout, operand_layouts
+from xeschedule.schedule.layouts import accumulator_layout, operand_layouts, shares_a_unevenly
 from xeschedule.schedule.plan import Plan
 from xeschedule.schedule.versions import SPELLINGS
 from xeschedule.targets import LANES
@@ -62,7 +62,7 @@ def assign_layouts(module: Handle, plan: Plan) -> Handle:
     spelling.lay_out_result(kernel, accumulator_layout(plan.params), plan)
 
     for index, operand in enumerate("ab"):
-        layouts = operand_layouts(plan, operand, spelling.max_columns)
+        layouts = operand_layouts(plan, operand, spelling.max_columns, spelling.even)
         load = transform.get_producer_of_operand(any_op(), dpas, index)
         if plan.transposed(operand):
             spelling.lay_out_value(load, layouts.upright)
@@ -74,12 +74,15 @@ def assign_layouts(module: Handle, plan: Plan) -> Handle:
             )
             with for_each(k_loop):
                 spelling.prefetch(dpas, index, load, distance, layouts.prefetch)
-        spelling.lay_out_load(load, layouts.loaded)
-        xegpu.ConvertLayoutOp(
-            operand_of(dpas, index),
-            **{f"input_{name}": value for name, value in layouts.upright.fields().items()},
-            **{f"target_{name}": value for name, value in layouts.dpas.fields().items()},
-        )
+        # set_desc_layout can say neither an order nor an uneven layout. A rewrite replaces these loads.
+        uneven = spelling.even and operand == "a" and shares_a_unevenly(plan.params)
+        spelling.lay_out_load(load, layouts.loaded, descriptor=not (uneven or layouts.loaded.order))
+        if not uneven:
+            xegpu.ConvertLayoutOp(
+                operand_of(dpas, index),
+                **{f"input_{name}": value for name, value in layouts.upright.fields().items()},
+                **{f"target_{name}": value for name, value in layouts.dpas.fields().items()},
+            )
         spelling.lay_out_operand(dpas, index, layouts.dpas)
 
     clean_up(kernel)

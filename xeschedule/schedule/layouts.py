@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from xeschedule.params.record import Pair, Params
 from xeschedule.schedule.plan import Plan
-from xeschedule.targets import BLOCK_COLUMNS, DPAS_K, DPAS_M, DPAS_N
+from xeschedule.targets import DPAS_K, DPAS_M, DPAS_N
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,11 @@ class Layout:
         """The same ownership, of the transposed tile."""
         pairs = [(y, x) for x, y in (self.sg_layout, self.sg_data, self.inst_data)]
         return Layout(*pairs, order=None if self.order else (0, 1))  # type: ignore[misc]
+
+    def alone_along(self, axis: int) -> Layout:
+        """With one subgroup along `axis`. Subgroup ids wrap around the smaller grid."""
+        rows, columns = self.sg_layout
+        return replace(self, sg_layout=(rows, 1) if axis else (1, columns))
 
     def fields(self) -> dict[str, list[int]]:
         return {name: list(value) for name, value in vars(self).items() if value}
@@ -40,18 +45,25 @@ def accumulator_layout(params: Params) -> Layout:
     return Layout(params.grid, (params.sg_d0, params.sg_d1), (DPAS_M, DPAS_N))
 
 
-def operand_layouts(plan: Plan, operand: str, max_columns: int) -> OperandLayouts:
-    """`max_columns` is the widest message that the LLVM at hand can form."""
+def operand_layouts(plan: Plan, operand: str, max_columns: int, even: bool) -> OperandLayouts:
+    """`max_columns` and `even` are what the LLVM at hand can take: see `versions.Spelling`."""
     params, tiles = plan.params, plan.operand(operand)
     if operand == "a":
         dpas = Layout(params.grid, (params.sg_d0, params.k), (DPAS_M, DPAS_K))
     else:
         dpas = Layout(params.grid, (params.k, params.sg_d1), (DPAS_K, DPAS_N))
+        if even and params.k % params.grid[0]:
+            dpas = dpas.alone_along(0)  # Columns vary fastest, so ownership stays the same.
 
     def message(shape: Pair) -> Pair:
-        return shape[0], min(shape[1], max(max_columns, BLOCK_COLUMNS))
+        return shape[0], min(shape[1], max_columns)
 
     upright = Layout(dpas.sg_layout, dpas.sg_data, message(tiles.load))
     loaded = upright.transposed() if plan.transposed(operand) else upright
     prefetch = Layout(tiles.prefetch_layout, tiles.share, message(tiles.prefetch_message))
     return OperandLayouts(loaded, upright, dpas, prefetch)
+
+
+def shares_a_unevenly(params: Params) -> bool:
+    """Whether A's layout is one that LLVM 22's verifiers reject, with no equivalent that they take."""
+    return bool(params.k % params.grid[1])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -25,9 +26,10 @@ def start_layer(
     program: Program, index: int, params: Params, target: Target
 ) -> tuple[ir.Module, Plan]:
     """A layer in the normal form, in the current context, and the plan for it."""
+    layer = program.layers[index].without_unit_batch()
     tile = {"m": params.wg_d0, "n": params.wg_d1, "k": params.k}
-    plan = Plan(program.layers[index].problem, params, program.layer_name(index), target.chip)
-    return build_layer(program, index, tile), plan
+    plan = Plan(layer.problem, params, program.layer_name(index), target.chip)
+    return build_layer(program, layer, program.layer_name(index), tile), plan
 
 
 def run_stages(
@@ -53,7 +55,7 @@ def failures_of(stage: str, module: ir.Module | ir.Operation) -> Iterator[None]:
         yield
     except (ValueError, RuntimeError, ir.MLIRError) as error:
         handle, name = tempfile.mkstemp(prefix=f"xeschedule-before-{stage}-", suffix=".mlir")
-        with open(handle, "w", encoding="utf-8") as file:
+        with os.fdopen(handle, "w", encoding="utf-8") as file:
             before.print(file=file)
         details = "".join(f"\n  {line[:300]}" for line in str(error).splitlines()[:6])
         message = f"stage {stage} failed; the IR that went in is in {name}{details}"

@@ -12,6 +12,7 @@ from xeschedule.params.record import Params
 from xeschedule.payloads.linalg import build_module
 from xeschedule.payloads.payload import Payload, load_payload
 from xeschedule.payloads.program import Layer, Program
+from xeschedule.schedule.layouts import shares_a_unevenly
 from xeschedule.schedule.plain import fit_to_module, why_not_plain
 from xeschedule.schedule.plan import Plan
 from xeschedule.schedule.rewrites.math_calls import CALLED_OPS
@@ -55,10 +56,9 @@ def refuse(plan: Plan, stop_at: str, obstacles: Iterator[Obstacle]) -> None:
     for what, last, way in obstacles:
         if position(stop_at) > position(last):
             ways = [way, f"stop at {last}" * (last != "initial"), OUR_WAY]
-            raise UnsupportedError(
-                f"stock LLVM {plan.llvm} cannot lower {what}{f' beyond {last}' * (last != 'initial')}; "
-                + "; or ".join(filter(None, ways))
-            )
+            beyond = f" beyond {last}" * (last != "initial")
+            advice = "; or ".join(filter(None, ways))
+            raise UnsupportedError(f"stock LLVM {plan.llvm} cannot lower {what}{beyond}; {advice}")
 
 
 def _size_obstacles(program: Program, plan: Plan) -> Iterator[Obstacle]:
@@ -82,11 +82,13 @@ def feature_obstacles(layer: Layer, plan: Plan) -> Iterator[Obstacle]:
     last = "xegpu-wg" if plan.llvm == 22 else "xegpu-initial"
     inputs = {view.axes.removeprefix("b") for view in layer.inputs}
     called = [step.op for step in layer.epilogue if step.op in CALLED_OPS]
+    uneven = f"a row of {plan.params.grid[1]} subgroups with auto_k={plan.params.k}"
     for what, present, works_on_23 in (
         ("a bias", "n" in inputs, True),
         ("a column vector or a scalar", bool(inputs & {"m", ""}), False),
         ("a transposed A", layer.a.is_transposed, False),
         ("a transposed B", layer.b.is_transposed, True),
+        (uneven, shares_a_unevenly(plan.params), True),
         ("a batch", bool(layer.problem.batch), True),
         (", ".join(dict.fromkeys(called)), bool(called), False),
     ):

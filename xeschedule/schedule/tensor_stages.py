@@ -23,9 +23,9 @@ from xeschedule.schedule.handles import (
 from xeschedule.schedule.plan import Boundary, Plan
 
 MATMULS = ("linalg.matmul", "linalg.batch_matmul")
-NAMED_ELEMENTWISE = tuple(
-    f"linalg.{name}"
-    for name in ["broadcast", "elementwise", "map", "add", "sub", "mul", "div", "max", "min", "negf", "exp", "tanh", "erf"]
+NAMED_ELEMENTWISE = (
+    *(f"linalg.{name}" for name in ("broadcast", "elementwise", "map", "add", "sub", "mul", "div")),
+    *(f"linalg.{name}" for name in ("max", "min", "negf", "exp", "tanh", "erf")),
 )
 
 

@@ -26,13 +26,16 @@ STAND_IN = "llvm23_transform_xegpu"
 
 class Spelling(Protocol):
     max_columns: int  # of one message
+    # Whether descriptors and conversions insist that the grid divides a tile, even along K, where
+    # the subgroups all take the same data.
+    even: bool
     distribution: tuple[str, ...]  # the passes from workgroups to lanes
     last_passes: tuple[str, ...]
 
     def lay_out_result(self, kernel: Handle, layout: Layout, plan: Plan) -> None:
         """For the accumulator and the epilogue. The calls for A and B come later, and win."""
 
-    def lay_out_load(self, load: Handle, layout: Layout) -> None: ...
+    def lay_out_load(self, load: Handle, layout: Layout, descriptor: bool) -> None: ...
 
     def lay_out_value(self, op: Handle, layout: Layout) -> None:
         """For the result of an op that is no anchor."""
@@ -47,6 +50,7 @@ class Spelling(Protocol):
 class Llvm22:
     # Wider messages fail to lower, or call builtins that the spec lacks. A rewrite joins pairs.
     max_columns = BLOCK_COLUMNS
+    even = True
     distribution: tuple[str, ...] = (
         "xegpu-wg-to-sg-distribute",
         "cse",
@@ -73,10 +77,10 @@ class Llvm22:
         self._lay_out_descriptor(_producer(match(kernel, "xegpu.store_nd"), 1), layout)
         self.lay_out_operand(match(kernel, "xegpu.dpas"), 2, layout)
 
-    def lay_out_load(self, load: Handle, layout: Layout) -> None:
+    def lay_out_load(self, load: Handle, layout: Layout, descriptor: bool) -> None:
         self.lay_out_value(load, layout)
         annotate(load, "layout", ir.Attribute.parse(str(layout)))
-        if not layout.order:  # set_desc_layout cannot say an order.
+        if descriptor:
             self._lay_out_descriptor(_producer(load, 0), layout)
 
     def lay_out_value(self, op: Handle, layout: Layout) -> None:
@@ -107,6 +111,7 @@ class Llvm23:
     """Our bindings lack these ops, or know them with other operands: see `STAND_IN`."""
 
     max_columns = MAX_BLOCKS * BLOCK_COLUMNS
+    even = False
     distribution: tuple[str, ...] = (
         "xegpu-propagate-layout layout-kind=subgroup",
         "xegpu-wg-to-sg-distribute",
@@ -127,7 +132,7 @@ class Llvm23:
         self._anchor(match(kernel, "xegpu.store_nd"), layout)
         self._anchor(match(kernel, "xegpu.dpas"), layout, 2)
 
-    def lay_out_load(self, load: Handle, layout: Layout) -> None:
+    def lay_out_load(self, load: Handle, layout: Layout, descriptor: bool) -> None:
         self._anchor(load, layout)
 
     def lay_out_value(self, op: Handle, layout: Layout) -> None:

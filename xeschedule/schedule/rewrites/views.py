@@ -24,7 +24,9 @@ from xeschedule.mlir_support import (
     producer,
     users,
 )
+from xeschedule.schedule.layouts import operand_layouts, shares_a_unevenly
 from xeschedule.schedule.plan import Plan
+from xeschedule.schedule.versions import Llvm22
 
 DYNAMIC = ir.ShapedType.get_dynamic_size()
 
@@ -44,16 +46,9 @@ def load_through_views(module: ir.Module, plan: Plan) -> None:
     """
     (kernel,) = find(module, "gpu.func")
     (store,) = find(module, "xegpu.store_nd")
-    for transpose in find(kernel, "vector.transpose"):
-        load = producer(transpose.operands[0])
-        if load and load.name == "xegpu.load_nd":
-            memory = _memory_behind(load.result)
-            rows, columns = memory.type.shape[-2:]
-            with ir.InsertionPoint(transpose):
-                tile = _Tile(kernel, transpose, offsets_of(load)[::-1])
-                transpose.result.replace_all_uses_with(
-                    tile.load(memory, 2, [columns, rows], [1, columns])
-                )
+    (dpas,) = find(module, "xegpu.dpas")
+    for operand in "ab":
+        _reload_operand(kernel, dpas, plan, operand)
     for op in find(kernel, "vector.broadcast"):
         source = op.operands[0]
         if op.result.type.rank != 2:
@@ -62,11 +57,43 @@ def load_through_views(module: ir.Module, plan: Plan) -> None:
         transposes = [user for user in users(op.result) if user.name == "vector.transpose"]
         op, axis = (transposes[0], 0) if transposes else (op, 1)
         with ir.InsertionPoint(op):
-            tile = _Tile(kernel, op, [_recomputed(offset) for offset in offsets_of(store, op)])
+            offsets = [_recomputed(offset) for offset in offsets_of(store, op)]
+            tile = _Tile(kernel, op.result.type.shape, op.attributes["layout_result_0"], offsets)
             is_vector = isinstance(source.type, ir.VectorType)
             op.result.replace_all_uses_with(
                 tile.along(axis, source) if is_vector else tile.splat(source)
             )
+
+
+def _reload_operand(kernel: ir.Operation, dpas: ir.Operation, plan: Plan, operand: str) -> None:
+    index, transposed = "ab".index(operand), plan.transposed(operand)
+    uneven = operand == "a" and shares_a_unevenly(plan.params)
+    if not (uneven or transposed):
+        return
+    value = load = dpas.operands[index]
+    while load.owner.name != "xegpu.load_nd":
+        load = load.owner.operands[0]
+    memory, order = _memory_behind(value), slice(None, None, -1 if transposed else 1)
+    rows, columns = memory.type.shape[-2:]
+    layouts = operand_layouts(plan, operand, Llvm22.max_columns, Llvm22.even)
+    loaded, wanted = layouts.upright, layouts.dpas
+    with ir.InsertionPoint(dpas):
+        row, column = offsets_of(load.owner)[order]
+        if uneven:
+            # A column of subgroups passes the verifier, but takes its row from the wrong digit of
+            # the subgroup's id. Make up the difference.
+            loaded, wanted = loaded.alone_along(1), wanted.alone_along(1)
+            subgroup, (height, width) = gpu.subgroup_id(), map(index_constant, plan.params.grid)
+            error = arith.subi(arith.divui(subgroup, width), arith.remui(subgroup, height))
+            row = arith.addi(row, arith.muli(error, index_constant(plan.params.sg_d0)))
+        source, target = (ir.Attribute.parse(str(layout)) for layout in (loaded, wanted))
+        tile = _Tile(kernel, value.type.shape, source, [row, column])
+        value = tile.load(memory, 2, [rows, columns][order], [columns, 1][order])
+        conversion = {"input_layout": source, "target_layout": target}
+        dpas.operands[index] = ir.Operation.create(
+            "xegpu.convert_layout", [value.type], [value], conversion
+        ).result
+        dpas.attributes[f"layout_{operand}"] = target
 
 
 def offsets_of(access: ir.Operation, before: ir.Operation | None = None) -> list[ir.Value]:
@@ -81,10 +108,11 @@ def offsets_of(access: ir.Operation, before: ir.Operation | None = None) -> list
 
 @dataclass(frozen=True)
 class _Tile:
-    """Builds values with the shape and the layout of the one that `like` yields."""
+    """Builds the values of one tile, with their layout."""
 
     kernel: ir.Operation
-    like: ir.Operation
+    shape: Sequence[int]
+    layout: ir.Attribute
     offsets: Sequence[ir.Value]
 
     def along(self, axis: int, vector: ir.Value) -> ir.Value:
@@ -105,8 +133,8 @@ class _Tile:
         return self._create(op.name, type, [self.splat(each) for each in op.operands], attributes)
 
     def load(self, memory: ir.Value, rank: int, shape: list[int], strides: list[int]) -> ir.Value:
-        element, layout = memory.type.element_type, self.like.attributes["layout_result_0"]
-        rows, columns = self.like.result.type.shape
+        element, layout = memory.type.element_type, self.layout
+        rows, columns = self.shape
         with ir.InsertionPoint.at_block_begin(body_of(self.kernel)):
             descriptor = ir.Operation.create(
                 "xegpu.create_nd_tdesc",
@@ -119,12 +147,15 @@ class _Tile:
                 },
             ).result
         attributes = {"layout": layout, "const_offsets": ir.DenseI64ArrayAttr.get([DYNAMIC] * 2)}
+        attributes |= dict.fromkeys(
+            ("l1_hint", "l3_hint"), ir.Attribute.parse("#xegpu.cache_hint<cached>")
+        )
         return self._create(
             "xegpu.load_nd", self._type(element), [descriptor, *self.offsets], attributes
         )
 
     def _type(self, element: ir.Type) -> ir.VectorType:
-        return ir.VectorType.get(self.like.result.type.shape, element)
+        return ir.VectorType.get(self.shape, element)
 
     def _create(
         self,
@@ -133,7 +164,7 @@ class _Tile:
         operands: list[ir.Value],
         attributes: dict[str, ir.Attribute],
     ) -> ir.Value:
-        layout = {"layout_result_0": self.like.attributes["layout_result_0"]}
+        layout = {"layout_result_0": self.layout}
         return ir.Operation.create(name, [type], operands, attributes | layout).result
 
 
