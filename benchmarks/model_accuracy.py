@@ -65,7 +65,7 @@ def main() -> int:
     ]
     report("shipped coefficients", estimate_table(SWEEP[0], points, SWEEP[1]), tflops)
 
-    print("B580 at 4096^3, in TFLOP/s (their ratios are in the fit)")
+    print("B580 at 4096^3, in TFLOP/s (in the fit)")
     for name, params, published in zip(B580_TIMINGS, *b580_points(), strict=True):
         estimated = estimate(B580[0], params, B580[1]).tflops
         print(f"  {name:<28} estimated {estimated:5.1f}, published {published}")

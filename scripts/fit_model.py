@@ -82,7 +82,6 @@ def fit(points: Space, tflops: Floats) -> Coefficients:
         trial = Coefficients(*np.exp(logs))
         sweep = np.log(estimate_table(SWEEP[0], points, SWEEP[1], trial) / tflops)
         b580 = np.log(estimate_table(B580[0], extra, B580[1], trial) / extra_tflops)
-        b580 -= b580.mean()  # Only their ratios are fitted, so their level remains a check.
         return np.concatenate([sweep, *[b580] * B580_WEIGHT, 0.02 * (logs - start)])
 
     result = least_squares(residuals, start, bounds=(-np.inf, upper), loss="soft_l1", f_scale=0.05)

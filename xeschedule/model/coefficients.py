@@ -27,16 +27,16 @@ class Coefficients:
 
 
 FITTED = Coefficients(
-    packed_bytes=107,
-    message_cycles=3.08,
-    l2_bytes=56.8,
-    refetch=0.616,
-    cache_share=0.461,
-    latency_cycles=779,
-    stall_cycles=1320,
-    reserved_registers=19.5,
-    spill_cycles=3.83,
-    core_overlap=8.6,
-    memory_overlap=1.75,
-    exposed_output=0.6,
+    packed_bytes=108,
+    message_cycles=2.86,
+    l2_bytes=56.7,
+    refetch=0.628,
+    cache_share=0.353,
+    latency_cycles=751,
+    stall_cycles=1030,
+    reserved_registers=20,
+    spill_cycles=3.79,
+    core_overlap=6.45,
+    memory_overlap=3.63,
+    exposed_output=0.742,
 )

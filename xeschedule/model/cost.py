@@ -12,7 +12,13 @@ from numpy.typing import NDArray
 from xeschedule.model.coefficients import FITTED, Coefficients
 from xeschedule.params.record import Params
 from xeschedule.params.rules import dpas_per_step, is_transposed
-from xeschedule.params.table import Space, live_registers, operand_prefetch, subgroup_limit, subgroups
+from xeschedule.params.table import (
+    Space,
+    live_registers,
+    operand_prefetch,
+    subgroup_limit,
+    subgroups,
+)
 from xeschedule.payloads.problem import ITEM_BYTES, Matmul
 from xeschedule.targets import (
     BLOCK_COLUMNS,
@@ -152,7 +158,7 @@ class _Launch:
         return elements / load + prefetches, cycles
 
     def _l2_bytes(self) -> Floats:
-        """What one workgroup draws from L2. Prefetches run past the end of K, and can be evicted."""
+        """What one workgroup draws from L2. Prefetches overrun K, and can be evicted."""
         p, problem = self.p, self.problem
         rows = [np.minimum(p["wg_d0"], problem.m), np.minimum(p["wg_d1"], problem.n)]
         for axis, contiguous in enumerate((problem.transpose_a, not problem.transpose_b)):
@@ -170,22 +176,23 @@ class _Launch:
         Our workgroups walk the output row by row. The fitted kernels walk it column by column
         when it has more columns than rows of tiles. With no grouping, the dearer walk is priced.
         """
-        a, b = (2.0 * size * self.problem.k for size in (self.problem.m, self.problem.n))
-        rows, columns = self.tiles
-        group = self.p["group_m"]
-        by_rows = self._walk(rows, columns, a, b, group)
-        by_columns = self._walk(columns, rows, b, a, 1) * ((columns > rows) & (group == 1))
-        return (self.problem.batch or 1) * np.maximum(by_rows, by_columns)
+        (rows, columns), group = self.tiles, self.p["group_m"]
+        by_columns = self._walk("b", "a", 1) * ((columns > rows) & (group == 1))
+        return (self.problem.batch or 1) * np.maximum(self._walk("a", "b", group), by_columns)
 
-    def _walk(self, slow: Floats, fast: Floats, banded: float, swept: float, group: Any) -> Floats:
+    def _walk(self, banded: str, swept: str, group: Any) -> Floats:
         """Workgroups that run at one time share a band of one operand, and sweep the other."""
+        slow, fast = (self.tiles["ab".index(operand)] for operand in (banded, swept))
         running = self.target.cores * self.together
         band = np.minimum(slow, np.maximum(group, running / fast))
-        room = self.c.cache_share * self.target.l2_mb * 2**20
-        band_reads = 1 + np.maximum(0, fast * band / running - 1) * (group > 1) * _overflow(
-            banded * band / slow, room
-        )
-        return banded * band_reads + swept * (1 + (slow / band - 1) * _overflow(swept, room))
+        waves = np.where(group > 1, np.maximum(1, fast * band / running), 1)
+        return self._reads(banded, waves, band / slow) + self._reads(swept, slow / band, 1)
+
+    def _reads(self, operand: str, passes: Floats, part: Any) -> Floats:
+        """The bytes of several passes over an operand, `part` of it at a time."""
+        size = 2.0 * (self.problem.m if operand == "a" else self.problem.n) * self.problem.k
+        lost = _overflow(size * part, self.c.cache_share * self.target.l2_mb * 2**20)
+        return size * (1 + (passes - 1) * lost)
 
 
 def _whole_lines(elements: Any) -> Floats:

@@ -9,6 +9,7 @@ import numpy as np
 
 from xeschedule.errors import InputError
 from xeschedule.model.cost import estimate_table
+from xeschedule.params.keys import read_values
 from xeschedule.params.record import Params
 from xeschedule.params.request import Request
 from xeschedule.params.space import completions
@@ -31,7 +32,7 @@ def choose(
 
     Without `strict`, a tiling that cannot fit the registers is completed too, to be priced.
     """
-    return _choose(problem, target, tuple(given.items()), strict)
+    return _choose(problem, target, tuple(read_values(given.items()).items()), strict)
 
 
 def choose_for_program(program: Program, target: Target, request: Request) -> list[Params]:

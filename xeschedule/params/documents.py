@@ -18,7 +18,7 @@ from xeschedule.errors import InputError
 from xeschedule.params.keys import describe
 
 MAX_BYTES = 16 * 2**20
-_STRING_OR_COMMENT = re.compile(r'("(?:[^"\\\n]|\\.)*"|#.*)|//.*|/\*[\s\S]*?\*/')
+_STRING_OR_COMMENT = re.compile(r'("(?:[^"\\\n]|\\.)*"|#.*)|(?<![\w.:])(?://.*|/\*[\s\S]*?\*/)')
 
 
 class _Loader(yaml.BaseLoader):
@@ -46,7 +46,8 @@ def read_document(path: Path) -> Any:
         raise InputError(f"{path} is over {MAX_BYTES >> 20} MB; is it the right file?")
     # JSON is YAML, but for its tabs and the comments that editors allow in it.
     text = data.decode(json.detect_encoding(data), errors="replace").expandtabs(4)
-    text = _STRING_OR_COMMENT.sub(lambda m: m[1] or "\n" * m[0].count("\n"), text)
+    bare = _STRING_OR_COMMENT.sub(lambda m: m[1] or "\n" * m[0].count("\n"), text)
+    text = bare if bare.lstrip().startswith(("{", "[")) else text
     try:
         documents = [each for each in yaml.load_all(text, _Loader) if each != ""]
     except yaml.MarkedYAMLError as error:

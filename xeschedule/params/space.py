@@ -26,7 +26,7 @@ from xeschedule.params.table import (
     subgroups,
 )
 from xeschedule.payloads.problem import Matmul
-from xeschedule.targets import BLOCK_COLUMNS, MAX_SUBGROUPS, Target
+from xeschedule.targets import BLOCK_COLUMNS, MAX_SUBGROUPS, REGISTER_BYTES, Target
 
 __all__ = ["Space", "completions", "legal_space"]
 
@@ -43,6 +43,8 @@ MORE_DISTANCES = ((4, 4), (2, 1), (1, 2))
 WIDEST = (32, 32, 32)
 NARROWER = ((32, 16, 32), (16, 32, 32), (32, 32, 16), (32, 16, 16), (16, 16, 16))
 
+_TILING = ("wg_d0", "sg_d0", "wg_d1", "sg_d1", "k", "grf")
+
 
 def legal_space(problem: Matmul, target: Target, pinned: Mapping[str, int]) -> Space:
     """The tuner's space: `completions`, and narrower messages and more distances besides.
@@ -55,7 +57,7 @@ def legal_space(problem: Matmul, target: Target, pinned: Mapping[str, int]) -> S
     columns = plain.columns
     _, first = np.unique(_row_keys(np.stack([columns[n] for n in _TILING]).T), return_index=True)
     tilings = select({name: columns[name] for name in _TILING}, first)
-    reuse = 1 / sum(1 / tilings[name] for name in ("wg_d0", "wg_d1", "sg_d0", "sg_d1"))
+    reuse = 1 / np.sum([1 / tilings[name] for name in ("wg_d0", "wg_d1", "sg_d0", "sg_d1")], axis=0)
     distances = PLAIN_DISTANCES + MORE_DISTANCES
     room = max(0, MAX_POINTS - len(plain)) // (len(distances) * (1 + len(NARROWER)))
     rank = np.lexsort((-reuse, live_registers(tilings) > tilings["grf"]))
@@ -80,22 +82,40 @@ def completions(problem: Matmul, given: Mapping[str, int], *, strict: bool = Tru
     """
     rules.check(given, problem, strict=strict)
     pins = _pins(given)
-    for usual in (True, False):
-        points = _candidates(problem, pins, usual)
-        excess = _excess(points, problem)
-        if (excess <= 1).any():
-            points = select(points, excess <= 1)
-            break
-    else:
-        launches = subgroups(points) <= subgroup_limit(points)
-        if strict or not launches.any():
-            nearest = Space.from_columns(points)[int(excess.argmin())]
-            raise _conflict(given, rules.violations(nearest, problem, strict=strict))
-        points = select(points, launches)
+    points, legal = _attempt(problem, pins)
+    if not legal.any() and not strict:
+        legal = subgroups(points) <= subgroup_limit(points)
+    if not legal.any():
+        raise _conflict(problem, given)
+    points = select(points, legal)
     return Space.from_columns(_prefer(points, _within_loop(points, problem, pins)))
 
 
-_TILING = ("wg_d0", "sg_d0", "wg_d1", "sg_d1", "k", "grf")
+def _attempt(problem: Matmul, pins: Values) -> tuple[Columns, NDArray[np.bool_]]:
+    """Candidates, and which of them are legal. If none is, no legal set keeps the pins."""
+    for usual in (True, False):
+        points = _candidates(problem, pins, usual)
+        legal = _excess(points, problem) <= 1
+        if legal.any():
+            break
+    return points, legal
+
+
+def _conflict(problem: Matmul, given: Mapping[str, int]) -> InputError:
+    """Name given values that cannot go together, and from which none can be left out."""
+    culprits = dict(given)
+    for key in given:
+        rest = {other: value for other, value in culprits.items() if other != key}
+        if not _attempt(problem, _pins(rest))[1].any():
+            culprits = rest
+    points, _ = _attempt(problem, _pins(culprits))
+    nearest = np.lexsort((points["sg_d0"] + points["sg_d1"], _excess(points, problem).round(1)))[0]
+    reasons = rules.violations(Space.from_columns(points)[int(nearest)], problem)
+    values = ", ".join(f"{key}={value}" for key, value in culprits.items())
+    way_out = "change it" if len(culprits) == 1 else "change one of them"
+    return InputError(
+        f"no legal parameters go with {values}; {way_out}. At best, {'; and '.join(reasons)}"
+    )
 
 
 def _pins(given: Mapping[str, int]) -> Values:
@@ -131,8 +151,9 @@ def _tilings(problem: Matmul, pins: Values, usual: bool) -> Columns:
     tilings = dict(zip(_TILING, picked, strict=True))
     tilings = _prefer(tilings, subgroups(tilings) <= subgroup_limit(tilings))
     if usual:
+        sums = 4 * tilings["sg_d0"] * tilings["sg_d1"] / REGISTER_BYTES
+        tilings = _prefer(tilings, sums <= 0.625 * tilings["grf"])
         # Intel's compiler reorders loads, so a step somewhat over the registers may not spill.
-        tilings = _prefer(tilings, tilings["sg_d0"] * tilings["sg_d1"] <= 10 * tilings["grf"])
         tilings = _prefer(tilings, live_registers(tilings) <= 1.25 * tilings["grf"])
     return tilings
 
@@ -151,12 +172,9 @@ def _axis_tiles(problem: Matmul, pins: Values, axis: int, usual: bool) -> list[t
         counts = range(1, MOST_SUBGROUPS + 1)
         return [(tile, tile // count) for count in counts if tile % (count * unit) == 0]
 
-    if wg or not usual:
-        pairs = splits(wg or least)
-        if wg:
-            return pairs
-    else:
-        pairs = []
+    if wg:
+        return splits(wg)
+    pairs = [] if usual else splits(least)
     parts = [sg] if sg else [each for each in SUBGROUP_TILES if each % unit == 0]
     covering = next((each for each in parts if each >= size), parts[-1])
     for part, count in itertools.product(parts, range(1, MOST_SUBGROUPS + 1)):
@@ -186,12 +204,12 @@ def _with_messages(
     points = dict(tilings)
     ones = np.ones_like(tilings["k"])
     points["group_m"] = ones * pins.get("group_m", 1)
-    for name, (sizes, tile) in LOADS.items():
+    for name, (sizes, whole) in LOADS.items():
         _, operand, axis = name.split("_")
         if name in pins or rules.is_transposed(problem, operand):
             points[name] = ones * pins.get(name, BLOCK_COLUMNS)
         else:
-            points[name] = np.gcd(tilings[tile], max(sizes[0], widths[int(axis[1])]))
+            points[name] = np.gcd(tilings[whole], max(sizes[0], widths[int(axis[1])]))
     count = subgroups(tilings)[:, None]
     for operand in "ab":
         axes = (1, 0) if rules.is_transposed(problem, operand) else (0, 1)
@@ -248,8 +266,3 @@ def _row_keys(table: NDArray[np.int64]) -> NDArray[np.void]:
     """A sortable value for each row, which np.unique handles far faster than axis=0."""
     rows = np.ascontiguousarray(table, dtype=np.int32)
     return rows.view(f"V{rows.itemsize * rows.shape[1]}").ravel()
-
-
-def _conflict(given: Mapping[str, int], reasons: list[str]) -> InputError:
-    values = ", ".join(f"{key}={value}" for key, value in given.items())
-    return InputError(f"no legal parameters go with {values}. At best, " + "; and ".join(reasons))
