@@ -19,7 +19,8 @@ CUTS = ("llvm.shufflevector", "llvm.bitcast")
 def legalize(gpu_module: ir.Operation) -> None:
     """Raises ValueError for whatever is left that would crash the translation or the back end."""
     for op in find(gpu_module, *CUTS):
-        if _is_wide(op.operands[0].type) and not _is_wide(op.result.type):
+        is_slice = op.name == "llvm.shufflevector" or _is_wide(op.operands[0].type)
+        if is_slice and not _is_wide(op.result.type):
             _load_directly(op)
     for op in find(gpu_module):
         _keep_bf16_as_bits(op)
@@ -43,8 +44,9 @@ def _is_wide(type: ir.Type) -> bool:
 def _load_directly(piece: ir.Operation) -> None:
     """A block read fills a private array, which upstream loads whole and then takes apart.
 
-    Load each DPAS operand from its own offset instead. (Scalarizing also avoids the wide vector,
-    but then Intel's compiler keeps the array in scratch memory.)
+    Load each DPAS operand from its own offset instead. That avoids vectors too wide for SPIR-V,
+    and shuffles, which Intel's compiler turns into moves. (Scalarizing avoids both too, but then
+    it keeps the array in scratch memory.)
     """
     op: ir.Operation | None = piece
     first_bit = 0
@@ -55,7 +57,7 @@ def _load_directly(piece: ir.Operation) -> None:
                 return
             first_bit += mask[0] * source.element_type.width
         op = producer(op.operands[0])
-    if op is None or op.name != "llvm.load":
+    if op is None or op.name != "llvm.load" or not isinstance(op.result.type, ir.VectorType):
         return
     array, unit, type = op.operands[0], op.result.type.element_type, piece.result.type
     units = ir.VectorType.get([type.shape[0] * type.element_type.width // unit.width], unit)

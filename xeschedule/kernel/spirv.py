@@ -11,6 +11,7 @@ import llvmlite.binding as llvmlite
 from mlir import ir
 from mlir.dialects import llvm
 
+from xeschedule.kernel.counters import narrow_counters
 from xeschedule.kernel.legalize import check_types, legalize
 from xeschedule.mlir_support import element_type, find
 from xeschedule.targets import LANES
@@ -20,6 +21,7 @@ TRIPLE = "spirv64-unknown-unknown"
 
 def serialize(gpu_module: ir.Operation) -> bytes:
     """Changes `gpu_module` on the way. Raises ValueError for what the back end would abort on."""
+    narrow_counters(gpu_module)
     legalize(gpu_module)
     for function in find(gpu_module, "llvm.func"):
         if "gpu.kernel" in function.attributes:

@@ -12,7 +12,7 @@ from xeschedule.schedule.handles import (
     Handle,
     annotate,
     any_op,
-    clean_up,
+    apply_patterns,
     for_each,
     function_of,
     gpu_module_of,
@@ -85,5 +85,6 @@ def assign_layouts(module: Handle, plan: Plan) -> Handle:
             )
         spelling.lay_out_operand(dpas, index, layouts.dpas)
 
-    clean_up(kernel)
+    # No CSE: it could merge descriptors that later need different layouts.
+    apply_patterns(kernel, transform.apply_patterns_canonicalization)
     return module

@@ -26,7 +26,9 @@ def distribute(module: Handle, plan: Plan) -> Handle:
 
 def convert_to_xevm(module: Handle, plan: Plan) -> Handle:
     kernel = gpu_module_of(module, plan, "xegpu.dpas")
-    run_passes(kernel, "convert-xegpu-to-xevm", "canonicalize", "cse")
+    # Coordinates are 32-bit in a message, and 64-bit arithmetic takes Xe2 several instructions.
+    narrow = "arith-int-range-narrowing int-bitwidths-supported=32"
+    run_passes(kernel, "convert-xegpu-to-xevm", "canonicalize", narrow, "canonicalize", "cse")
     return module
 
 

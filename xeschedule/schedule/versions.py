@@ -51,14 +51,15 @@ class Llvm22:
     # Wider messages fail to lower, or call builtins that the spec lacks. A rewrite joins pairs.
     max_columns = BLOCK_COLUMNS
     even = True
+    # No CSE until the lane layouts are set. It can give B's loads and prefetches one descriptor;
+    # then the prefetch's layout wins, and B is packed by moves instead of by the load.
     distribution: tuple[str, ...] = (
         "xegpu-wg-to-sg-distribute",
-        "cse",
         "xegpu-propagate-layout layout-kind=inst",
         "xegpu-blocking",
         "canonicalize",
-        "cse",
         "xegpu-propagate-layout layout-kind=lane",
+        "cse",
         "xegpu-subgroup-distribute",
     )
     last_passes: tuple[str, ...] = ()
