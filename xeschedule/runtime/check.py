@@ -10,8 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from xeschedule.errors import UnsupportedError, WrongResultError
+from xeschedule.errors import WrongResultError
 from xeschedule.kernel.build import Build, Kernel, Triple
+from xeschedule.model.defaults import choose_for_program
+from xeschedule.params.request import Request
 from xeschedule.payloads.dtypes import NUMPY_TYPES, Array
 from xeschedule.payloads.payload import Payload
 from xeschedule.payloads.program import Layer
@@ -23,6 +25,7 @@ from xeschedule.runtime.reference.problem import Region, expected_region
 from xeschedule.runtime.report import Report, Tally
 from xeschedule.runtime.sampling import cpu_seconds, sample_groups
 from xeschedule.runtime.session import Session, unpadded
+from xeschedule.targets import get_target
 
 __all__ = ["Checker", "Report"]
 
@@ -58,7 +61,7 @@ class Checker:
         """With `whole`, every workgroup runs, and the session is left holding the results."""
         kernels, tally = build.kernels, Tally()
         is_quick = self.session.device.kind == "gpu" or cpu_seconds(kernels) <= _CPU_SECONDS
-        if len(kernels) > 1 and (whole or is_quick or self._overwritten):
+        if len(kernels) > 1 and (whole or is_quick or self._unknown):
             self._check_chain(kernels, tally)
         else:
             seconds = math.inf if whole else _CPU_SECONDS / len(kernels)
@@ -68,12 +71,12 @@ class Checker:
 
     def check_kernel(self, index: int, kernel: Kernel) -> Report:
         """One layer's kernel, fed with the reference's values for the layers before it."""
-        if shared := self._overwritten & {view.buffer for view in kernel.layer.views}:
-            raise UnsupportedError(
-                f"several matmuls write {min(shared)}, so their kernels can only be checked "
-                "together; give each its own output"
-            )
-        self._check_alone(index, kernel, _CPU_SECONDS, tally := Tally())
+        tally = Tally()
+        if self._unknown & {view.buffer for view in kernel.layer.views}:
+            others = self._default_kernels
+            self._check_chain([*others[:index], kernel, *others[index + 1 :]], tally)
+        else:
+            self._check_alone(index, kernel, _CPU_SECONDS, tally)
         return tally.report()
 
     def _check_alone(self, index: int, kernel: Kernel, seconds: float, tally: Tally) -> None:
@@ -106,8 +109,9 @@ class Checker:
             return
         writers = {kernel.layer.out.buffer: kernel.layer for kernel in kernels}
         reference = interpret(self.payload, self.inputs, self.session.download(writers))
-        for layer in writers.values():
-            self._compare(layer, list(_bands(layer)), tally, reference)
+        for name, layer in writers.items():
+            if name in reference or self.program.buffers[name].is_argument:
+                self._compare(layer, list(_bands(layer)), tally, reference)
         self._require_unchanged({n: v for n, v in before.items() if n not in writers}, tally)
 
     def _launch(self, kernel: Kernel, groups: Sequence[Triple] | None, tally: Tally) -> bool:
@@ -123,8 +127,10 @@ class Checker:
     ) -> None:
         name = layer.out.buffer
         if module is not None:
+            # An argument that is copied onto itself needs no kernel.
             written = {each.out.buffer for each in self.program.layers}
-            if odd := sorted(written ^ module.keys()):
+            lost = [n for n in module if n not in written and not self._is_as_given(n, module[n])]
+            if odd := lost + [name] * (name not in module):
                 tally.faults.append(f"the payload and its kernels disagree on writing {odd[0]}")
                 return
             whole = module[name].map(functools.partial(_matrices, layer))
@@ -133,6 +139,10 @@ class Checker:
             for region in regions:
                 expected = self._problem_region(region) if module is None else whole[region]
                 tally.compare(name, region, values[region], expected)
+
+    def _is_as_given(self, name: str, value: Bounds) -> bool:
+        given = self.inputs.get(name)
+        return given is not None and bool(value.admits(given.reshape(value.shape)).all())
 
     def _require_unchanged(self, arrays: Mapping[str, Array], tally: Tally) -> None:
         for name, array in arrays.items():
@@ -143,7 +153,7 @@ class Checker:
                     array.reshape(buffer.shape).view(bits),
                 )
                 pieces = np.nditer((now, then), ["external_loop", "buffered"], buffersize=2**18)
-                if not all(np.array_equal(*pair) for pair in pieces):
+                if not all(np.array_equal(pair[0], pair[1]) for pair in pieces):
                     tally.faults.append(f"the kernel changed {name} where it had nothing to write")
 
     def _value_before(self, index: int, name: str) -> Array:
@@ -174,10 +184,21 @@ class Checker:
         return interpret(self.payload, self.inputs)
 
     @functools.cached_property
-    def _overwritten(self) -> set[str]:
-        """Buffers that several layers write. The reference knows only their last values."""
+    def _unknown(self) -> set[str]:
+        """Buffers whose contents between layers only a run can give, and not the reference."""
         names = [layer.out.buffer for layer in self.program.layers]
-        return {name for name in names if names.count(name) > 1}
+        scratch = [each for each in self.program.buffers.values() if each.access == "scratch"]
+        return {n for n in names if names.count(n) > 1} | {
+            s.name for s in scratch if s.holds is None
+        }
+
+    @functools.cached_property
+    def _default_kernels(self) -> Sequence[Kernel]:
+        from xeschedule.kernel.compiler import build_program
+
+        target = get_target(self.session.device.target)
+        params = choose_for_program(self.program, target, Request.of(None))
+        return build_program(self.program, params, target).kernels
 
 
 def _is_huge(layer: Layer) -> bool:

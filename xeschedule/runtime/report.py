@@ -28,6 +28,7 @@ class Tally:
     groups_checked: int = 0
     elements: int = 0
     not_finite: int = 0  # elements of the reference, which therefore test little
+    loose: int = 0  # elements whose bounds are too wide to test much
     exact: bool = True
     max_error: float = 0.0
     wrong: int = 0
@@ -44,6 +45,8 @@ class Tally:
             return
         with np.errstate(all="ignore"):
             error = abs(values - middle)
+            size = np.nan_to_num(abs(middle), posinf=0)
+            self.loose += int(np.count_nonzero(expected.high - expected.low > size + size.mean()))
         self.max_error = float(error.max(initial=self.max_error, where=np.isfinite(error)))
         wrong = ~expected.admits(values)
         if wrong.any() and not self.wrong:
@@ -76,4 +79,6 @@ class Tally:
             )
         if self.not_finite:
             message += f"; {self.not_finite} elements are NaN or infinite in the reference"
+        if self.loose:
+            message += f"; for {self.loose} elements, rounding allows errors as large as the values"
         return Report(True, checked, message, self.max_error)

@@ -17,6 +17,8 @@ class Bounds:
 
     low: Array
     high: Array
+    # What a device buffer holds for this value. A later matmul multiplies that, not the bounds.
+    stored: Array | None = None
 
     @staticmethod
     def exactly(values: Any) -> Bounds:
@@ -39,7 +41,8 @@ class Bounds:
         """For a function that rearranges elements, or never reverses their order."""
         if self.is_exact:
             return Bounds.exactly(function(self.low))
-        return Bounds(np.asarray(function(self.low)), np.asarray(function(self.high)))
+        stored = None if self.stored is None else function(self.stored)
+        return Bounds(np.asarray(function(self.low)), np.asarray(function(self.high)), stored)
 
     def __getitem__(self, index: Any) -> Bounds:
         return self.map(lambda end: end[index])

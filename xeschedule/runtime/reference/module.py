@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 
 from mlir import ir
 
@@ -14,15 +14,15 @@ from xeschedule.payloads.payload import Payload
 from xeschedule.runtime.reference.bounds import Bounds
 from xeschedule.runtime.reference.structured import evaluate_scalar, evaluate_structured
 
-# These keep the elements of their first operand, in order.
+# These keep the elements of their first operand, in order. A slice has to take them all.
 _RESHAPES = {
-    f"{dialect}.{name}"
-    for dialect in ("tensor", "memref")
-    for name in ("collapse_shape", "expand_shape", "reshape", "cast")
+    *(f"tensor.{name}" for name in ("collapse_shape", "expand_shape", "reshape", "cast")),
+    *(f"memref.{name}" for name in ("collapse_shape", "expand_shape", "reshape", "cast")),
+    *("tensor.extract_slice", "memref.subview", "memref.assume_alignment"),
 }
 _COPIES = {"bufferization.to_tensor", "bufferization.to_buffer", "bufferization.clone"}
 _ALLOCATIONS = {"tensor.empty", "memref.alloc", "memref.alloca", "bufferization.alloc_tensor"}
-_NO_EFFECT = {"memref.dealloc", "bufferization.dealloc_tensor"}
+_NO_EFFECT = {"memref.dealloc", "bufferization.dealloc_tensor", "cf.assert"}
 
 
 def interpret(
@@ -30,9 +30,9 @@ def interpret(
 ) -> dict[str, Bounds]:
     """Bounds on the results, the memref arguments that get written, and the scratch buffers.
 
-    Bounds would grow with each layer until they said nothing. So wherever a value is stored in a
-    result or in scratch, the function goes on from one point: what a device was `observed` to
-    store there, or else the middle of the bounds.
+    Bounds would grow with each matmul until they said nothing. So where a factor lies in a result
+    or in scratch, the product is of what a device was `observed` to store there, or else of the
+    middle of the bounds, which the checker then uploads.
     """
     assert payload.module is not None
     with in_context(payload.module.context):
@@ -51,47 +51,60 @@ class _Interpreter:
         self.payload = payload
         self.symbols = _symbols(payload.module, payload.program.name)
         self.body = self.symbols[payload.program.name].regions[0].blocks[0]
-        self.cells: dict[ir.Value, _Cell] = {}
-        for index, argument in enumerate(self.body.arguments):
-            given = inputs.get(f"arg{index}")
-            value = Bounds.anything(_shape(argument)) if given is None else Bounds.exactly(given)
-            self.cells[argument] = _Cell(value)
+        self.inputs, self.cells = inputs, dict[ir.Value, _Cell]()
 
     def run(self, observed: Mapping[str, Array]) -> dict[str, Bounds]:
-        *ops, last = (op.operation for op in self.body.operations)
-        arguments = {f"arg{i}": (cell, cell.value) for i, cell in enumerate(self.cells.values())}
-        stored = self._stored_values(ops, last)
+        entry = {}
+        for index, argument in enumerate(self.body.arguments):
+            given = self.inputs.get(name := f"arg{index}")
+            entry[name] = (
+                Bounds.anything(_shape(argument)) if given is None else Bounds.exactly(given)
+            )
+        arguments = {name: _Cell(value) for name, value in entry.items()}
+        stored, found = self._stored_values(), {}
+
+        def after(op: ir.Operation) -> None:
+            for name in stored.get(op, ()):
+                cell = self.cells[(list(op.results) or list(op.operands))[-1]]
+                found[name] = value = cell.value
+                point = observed[name].reshape(value.shape) if name in observed else value.middle()
+                cell.value = replace(value, stored=point)
+
+        results = self._call(self.body, list(arguments.values()), after)
+        found |= {
+            name: cell.value for name, cell in arguments.items() if cell.value is not entry[name]
+        }
+        return found | {f"result{index}": cell.value for index, cell in enumerate(results)}
+
+    def _call(
+        self,
+        body: ir.Block,
+        arguments: list[_Cell],
+        after: Callable[[ir.Operation], None] = lambda op: None,
+    ) -> list[_Cell]:
+        self.cells.update(zip(body.arguments, arguments, strict=True))
+        *ops, last = (op.operation for op in body.operations)
         last_use = {value: op for op in (*ops, last) for value in op.operands}
-        found = {}
         for op in ops:
             self._execute(op)
-            for name in stored.get(op, ()):
-                target = op.results[0] if op.results else op.operands[len(op.operands) - 1]
-                found[name] = self.read(target)
-                point = observed[name] if name in observed else found[name].middle()
-                self.cells[target].value = Bounds.exactly(point)
-            for value in op.operands:  # A body may capture a scalar, but never a tensor.
+            after(op)
+            for value in op.operands:  # A linalg body may capture a scalar, but never a tensor.
                 if last_use[value] == op and _shape(value):
                     self.cells.pop(value, None)
-        results = {f"result{index}": self.read(value) for index, value in enumerate(last.operands)}
-        written = {
-            n: cell.value for n, (cell, first) in arguments.items() if cell.value is not first
-        }
-        return written | results | found
+        return [self._cell(value) for value in last.operands]
 
-    def _stored_values(
-        self, ops: list[ir.Operation], last: ir.Operation
-    ) -> dict[ir.Operation, list[str]]:
+    def _stored_values(self) -> dict[ir.Operation, list[str]]:
         """The ops whose values go to device buffers."""
+        *ops, last = (op.operation for op in self.body.operations)
         stored: dict[ir.Operation, list[str]] = {}
         for name, buffer in self.payload.program.buffers.items():
             if buffer.holds is not None and not buffer.is_argument:
-                stored[ops[buffer.holds]] = [name]
+                stored.setdefault(ops[buffer.holds], []).append(name)
         for index, value in enumerate(last.operands):
             while (op := producer(value)) and op.name in _RESHAPES:
                 value = op.operands[0]
             if op and len(op.results) == 1 and isinstance(value.type, ir.RankedTensorType):
-                stored.setdefault(op, [f"result{index}"])
+                stored.setdefault(op, []).append(f"result{index}")
         return stored
 
     def read(self, value: ir.Value) -> Bounds:
@@ -99,15 +112,23 @@ class _Interpreter:
             return Bounds.exactly(read_constant(self.payload, op.attributes["value"]))
         return self.cells[value].value.reshape(_shape(value))
 
+    def _cell(self, value: ir.Value) -> _Cell:
+        """A memref's own cell, or a copy of a tensor's."""
+        cell = self.cells[value]
+        return cell if isinstance(value.type, ir.MemRefType) else _Cell(cell.value)
+
     def _execute(self, op: ir.Operation) -> None:
         operands = list(op.operands)
         if op.name in _NO_EFFECT:
             return
         if op.name in _RESHAPES:
-            cell = self.cells[operands[0]]
-            self.cells[op.result] = cell if op.name.startswith("memref") else _Cell(cell.value)
+            self.cells[op.result] = self._cell(operands[0])
         elif op.name in ("memref.copy", "bufferization.materialize_in_destination"):
             self._deliver(op, [self.read(operands[0])])
+        elif op.name == "func.call":
+            callee = self.symbols[op.attributes["callee"].value].regions[0].blocks[0]
+            results = self._call(callee, [self._cell(each) for each in operands])
+            self.cells.update(zip(op.results, results, strict=True))
         elif op.name.startswith("linalg."):
             self._deliver(op, evaluate_structured(op, self.read))
         else:
@@ -128,8 +149,10 @@ class _Interpreter:
             return operands[0].broadcast_to(_shape(op.result))
         if op.name in ("tensor.extract", "memref.load"):
             return operands[0][(*(int(index.low) for index in operands[1:]), ...)]
-        if op.name == "tensor.from_elements":  # Only the shape operand of a reshape is built so.
-            return Bounds.anything(_shape(op.result))
+        if op.name in ("tensor.dim", "memref.dim"):
+            return Bounds.exactly(operands[0].shape[int(operands[1].low)])
+        if op.name == "tensor.from_elements":
+            return operands[0] if len(operands) == 1 else Bounds.exactly([x.low for x in operands])
         return evaluate_scalar(op, operands)
 
     def _deliver(self, op: ir.Operation, values: list[Bounds]) -> None:

@@ -21,6 +21,14 @@ def _each(function: Callable[[float], float]) -> Function:
     return lambda x: np.fromiter(map(function, x.ravel().tolist()), float).reshape(x.shape)
 
 
+def _signed(x: Array) -> Array:
+    return -x.astype(int) if x.dtype == bool else x
+
+
+def _unsigned(x: Array) -> Array:
+    return x.astype(f"u{x.itemsize}")
+
+
 # IEEE 754 fixes every bit of these.
 EXACT: dict[str, Function] = {
     "arith.addf": np.add,
@@ -35,8 +43,13 @@ EXACT: dict[str, Function] = {
     "arith.andi": np.bitwise_and,
     "arith.ori": np.bitwise_or,
     "arith.xori": np.bitwise_xor,
-    "arith.sitofp": lambda x: -x.astype(int) if x.dtype == bool else x,
-    "arith.uitofp": lambda x: x.astype(f"u{x.itemsize}"),
+    "arith.addi": np.add,
+    "arith.subi": np.subtract,
+    "arith.muli": np.multiply,
+    **{f"arith.{name}": np.asarray for name in ("fptosi", "fptoui", "trunci")},
+    **{f"arith.{name}": _signed for name in ("sitofp", "extsi", "index_cast")},
+    **{f"arith.{name}": _unsigned for name in ("uitofp", "extui", "index_castui")},
+    "math.clampf": lambda x, least, most: np.maximum(np.minimum(x, most), least),
     "math.absf": np.abs,
     "math.copysign": np.copysign,
     "math.floor": np.floor,
@@ -63,11 +76,12 @@ INEXACT: dict[str, Function] = {
         for name in names.split()
     },
 }
-OPS = frozenset([*EXACT, *INEXACT, "arith.cmpf", "arith.extf", "arith.truncf"])
+OPS = frozenset([*EXACT, *INEXACT, "arith.cmpf", "arith.cmpi", "arith.extf", "arith.truncf"])
 
 # The orderings under which each predicate of arith.cmpf holds, in MLIR's numbering.
 _ORDERED = ("=", ">", ">=", "<", "<=", "<>")
 _PREDICATES = ("", *_ORDERED, "<=>", *(f"{each}?" for each in _ORDERED), "?", "<=>?")
+_INTEGER_PREDICATES = ("=", "<>", *["<", "<=", ">", ">="] * 2)  # signed, then unsigned
 _ORDERINGS: dict[str, Function] = {
     "<": np.less,
     "=": np.equal,
@@ -94,6 +108,11 @@ def apply(op: str, dtype: np.dtype[Any], *operands: Bounds, predicate: int = 0) 
     with np.errstate(all="ignore"):
         if op == "arith.cmpf":
             return _compare(_PREDICATES[predicate], *operands)
+        if op == "arith.cmpi":
+            sign = _unsigned if predicate >= 6 else _signed
+            return _compare(_INTEGER_PREDICATES[predicate], *(x.map(sign) for x in operands))
+        if op == "arith.trunci" and dtype.kind == "b":
+            return operands[0].map(lambda x: x % 2 == 1)
         function = EXACT.get(op) or INEXACT[op]
         result = _hull(function, [_extremes(each, op in _NOT_MONOTONIC) for each in operands])
         if op in INEXACT:
@@ -115,7 +134,7 @@ def _extremes(value: Bounds, around_zero: bool = False) -> list[Array]:
     if around_zero and (spans := (value.low <= 0) & (value.high >= 0)).any():
         points += [np.where(spans & (value.low < 0), -0.0, value.low)]
         points += [np.where(spans & (value.high > 0), 0.0, value.high)]
-    if (unbounded := value.unbounded()).any():
+    if value.low.dtype.kind == "f" and (unbounded := value.unbounded()).any():
         points.append(np.where(unbounded, np.nan, value.low))
     return points
 

@@ -33,7 +33,7 @@ def evaluate_scalar(op: ir.Operation, operands: Sequence[Bounds]) -> Bounds:
         raise unsupported(op)
     type_ = op.result.type
     dtype = SCALAR_TYPES[str(getattr(type_, "element_type", type_))]
-    predicate = op.attributes["predicate"].value if op.name == "arith.cmpf" else 0
+    predicate = op.attributes["predicate"].value if "predicate" in op.attributes else 0
     return scalars.apply(op.name, dtype, *operands, predicate=predicate)
 
 
@@ -49,6 +49,7 @@ def evaluate_structured(op: ir.Operation, lookup: Lookup) -> list[Bounds]:
             if loop is not None:
                 sizes[loop] = size
     arguments = [_along_loops(*each, len(sizes)) for each in zip(operands, axes, strict=True)]
+    arguments += [Bounds.exactly(index) for index in np.indices(sizes, sparse=True)]
 
     body = op.regions[0].blocks[0]
     yielded = list(body.operations[len(body.operations) - 1].operands)
@@ -71,7 +72,10 @@ def evaluate_structured(op: ir.Operation, lookup: Lookup) -> list[Bounds]:
 
 
 class _Scope:
-    """Evaluates the values of a body on demand, over arguments that have an axis for each loop."""
+    """Evaluates the values of a body on demand, over arrays that have an axis for each loop.
+
+    `arguments` are the op's operands, followed by the index of each loop.
+    """
 
     def __init__(self, body: ir.Block, arguments: Sequence[Bounds], outer: Lookup) -> None:
         self.body, self.arguments, self.outer = body, arguments, outer
@@ -82,6 +86,9 @@ class _Scope:
             op = producer(value)
             if op is None or op.name == "arith.constant" or op.parent != self.body.owner.operation:
                 self.known[value] = self.outer(value)
+            elif op.name == "linalg.index":
+                first = len(self.body.owner.operands)
+                self.known[value] = self.arguments[first + op.attributes["dim"].value]
             else:
                 self.known[value] = evaluate_scalar(op, [self(each) for each in op.operands])
         return self.known[value]
@@ -107,13 +114,22 @@ def _in_pieces(scope: _Scope, value: ir.Value) -> Bounds:
 
 
 def _factors(value: ir.Value, body: ir.Block, output: int) -> list[ir.Value]:
-    """x and y, if `value` is `output + x * y`."""
-    add = producer(value)
-    if add is not None and add.name == "arith.addf":
-        for init, term in (list(add.operands), list(add.operands)[::-1]):
-            product = producer(term)
-            if init == body.arguments[output] and product and product.name == "arith.mulf":
-                return list(product.operands)
+    """x and y, if `value` is `output + x * y` but for conversions."""
+
+    def uncast(value: ir.Value) -> ir.Value:
+        op = producer(value)
+        return uncast(op.operands[0]) if op and op.name in ("arith.extf", "arith.truncf") else value
+
+    def operands(value: ir.Value, name: str) -> list[ir.Value]:
+        op = producer(uncast(value))
+        return list(op.operands) if op and op.name == name else []
+
+    if (fused := operands(value, "math.fma")) and uncast(fused[2]) == body.arguments[output]:
+        return fused[:2]
+    terms = operands(value, "arith.addf")
+    for total, product in zip(terms, reversed(terms), strict=True):
+        if uncast(total) == body.arguments[output]:
+            return operands(product, "arith.mulf")
     return []
 
 

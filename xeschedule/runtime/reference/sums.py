@@ -18,6 +18,7 @@ def matmul(a: Bounds, b: Bounds, init: Bounds) -> Bounds:
     partial sum to be the sum of all magnitudes, which at large K would hide a dropped step. Ours
     follows the true partial sums along K, as kernels do.
     """
+    a, b = (each if each.stored is None else Bounds.exactly(each.stored) for each in (a, b))
     (x, dx), (y, dy), (start, error) = map(_middle_and_radius, (a, b, init))
     with np.errstate(all="ignore"):
         if a.is_exact and b.is_exact and init.is_exact and _never_rounds(x, y, start):

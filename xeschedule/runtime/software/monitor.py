@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +26,7 @@ RULES = {
 TRACE_CAPACITY = 2**22  # messages; pages that are never written cost nothing
 
 # These mirror the structures in builtins.cl.
-_FIELDS = "subgroup kind bytes rows columns width height pitch x y broken"
+_FIELDS = "subgroup kind element_bytes rows columns width height pitch x y broken"
 _MESSAGE = np.dtype([("base", "u8"), ("group", "i4", 3), *((n, "i4") for n in _FIELDS.split())])
 _MONITOR = np.dtype(
     [
@@ -101,11 +102,14 @@ def watch(extents: Sequence[Extent], trace: list[Message] | None = None) -> Iter
         trace += (_decode(record, extents) for record in records[: state["traced"]])
 
 
-def _decode(record: np.void, extents: Sequence[Extent]) -> Message:
-    base, group, subgroup, kind, size, rows, columns, width, height, pitch, x, y, _ = record.item()
+def _decode(record: Any, extents: Sequence[Extent]) -> Message:
+    base = int(record["base"])
     home = next((each for each in extents if each.start <= base < each.end), None)
-    place = (home.name, base - home.start) if home else (None, base)
-    block = (x, y, rows, columns, size)
+    plain = ("subgroup", "x", "y", "rows", "columns", "element_bytes", "width", "height", "pitch")
     return Message(
-        tuple(map(int, group)), subgroup, KINDS[kind], *place, *block, width, height, pitch
+        group=tuple(record["group"].tolist()),
+        kind=KINDS[record["kind"]],
+        buffer=home.name if home else None,
+        offset=base - home.start if home else base,
+        **{name: int(record[name]) for name in plain},
     )
