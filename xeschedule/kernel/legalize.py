@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import struct
 
 from mlir import ir
@@ -12,12 +11,11 @@ from mlir.passmanager import PassManager
 from xeschedule.mlir_support import find, producer
 
 MAX_VECTOR = 16
-UNSUPPORTED_TYPE = re.compile(r"[ (]bfloat\b|<(?!(?:2|3|4|8|16) )\d+ x ")
 CUTS = ("llvm.shufflevector", "llvm.bitcast")
 
 
 def legalize(gpu_module: ir.Operation) -> None:
-    """Raises ValueError for whatever is left that would crash the translation or the back end."""
+    """Raises ValueError for whatever is left that would crash the translation to LLVM IR."""
     for op in find(gpu_module, *CUTS):
         is_slice = op.name == "llvm.shufflevector" or _is_wide(op.operands[0].type)
         if is_slice and not _is_wide(op.result.type):
@@ -28,13 +26,6 @@ def legalize(gpu_module: ir.Operation) -> None:
     for op in find(gpu_module)[:-1]:
         if not op.name.startswith("llvm."):
             raise ValueError(f"{op.name} was not converted to the LLVM dialect")
-
-
-def check_types(llvm_ir: str) -> None:
-    """The last look before the back end, which ends the process on a type that it lacks."""
-    for line in llvm_ir.splitlines():
-        if UNSUPPORTED_TYPE.search(line):
-            raise ValueError(f"SPIR-V has no type for: {line.strip()}")
 
 
 def _is_wide(type: ir.Type) -> bool:

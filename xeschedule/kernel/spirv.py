@@ -12,7 +12,8 @@ from mlir import ir
 from mlir.dialects import llvm
 
 from xeschedule.kernel.counters import narrow_counters
-from xeschedule.kernel.legalize import check_types, legalize
+from xeschedule.kernel.isolation import in_child_process
+from xeschedule.kernel.legalize import legalize
 from xeschedule.mlir_support import element_type, find
 from xeschedule.targets import LANES
 
@@ -20,7 +21,7 @@ TRIPLE = "spirv64-unknown-unknown"
 
 
 def serialize(gpu_module: ir.Operation) -> bytes:
-    """Changes `gpu_module` on the way. Raises ValueError for what the back end would abort on."""
+    """Changes `gpu_module` on the way. Raises ValueError or RuntimeError if it fails."""
     narrow_counters(gpu_module)
     legalize(gpu_module)
     for function in find(gpu_module, "llvm.func"):
@@ -28,13 +29,18 @@ def serialize(gpu_module: ir.Operation) -> bytes:
             # Without this all still compiles, for other widths, and the results are wrong.
             lanes = ir.IntegerAttr.get(element_type("i32"), LANES)
             function.attributes["intel_reqd_sub_group_size"] = lanes
-    module = llvmlite.parse_assembly(
-        llvm.translate_module_to_llvmir(gpu_module), llvmlite.create_context()
-    )
-    machine = _machine()
+    text, target = llvm.translate_module_to_llvmir(gpu_module), _target()
+    # The back end ends its process on what it cannot take. It also keeps block labels in static
+    # memory, so that a later kernel of the same process can come out with clashing ids.
+    return in_child_process(lambda: _generate(text, target))
+
+
+def _generate(llvm_ir: str, target: llvmlite.Target) -> bytes:
+    module = llvmlite.parse_assembly(llvm_ir, llvmlite.create_context())
+    # Above level 0, code generation writes SPIR-V that spirv-val rejects.
+    machine = target.create_target_machine(opt=0)
     module.triple, module.data_layout = TRIPLE, str(machine.target_data)
     _optimize(module, machine)
-    check_types(str(module))
     return machine.emit_object(module)
 
 
@@ -43,11 +49,6 @@ def _target() -> llvmlite.Target:
     llvmlite.initialize_all_targets()
     llvmlite.initialize_all_asmprinters()
     return llvmlite.Target.from_triple(TRIPLE)
-
-
-def _machine() -> llvmlite.TargetMachine:
-    # Above level 0, code generation writes SPIR-V that spirv-val rejects.
-    return _target().create_target_machine(opt=0)
 
 
 def _optimize(module: llvmlite.ModuleRef, machine: llvmlite.TargetMachine) -> None:
