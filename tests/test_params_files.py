@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support import cli_process
 
 from xeschedule.errors import InputError
 from xeschedule.params.files import (
@@ -51,6 +52,7 @@ def saved(tmp_path):
         "auto_wg_d0: 128\nauto_k: 32\n".encode("utf-16"),
         "# größer\nauto_wg_d0: 128\nauto_k: 32\n".encode("cp1252"),
         '---\n# tiles\nauto_wg_d0:\t\'128\'  # M\n\n"auto_k": " 32"\n---\n',
+        "auto_wg_d0:\u00a0128\nauto_k: 32\n",
         "wg_m: 128.0\nk_tile: 032\n",
         '{"auto_wg_d0":128,"auto_k":"32"}',
         '\ufeff// tiles\r\n{\r\n\t"wg_m": 128, /* M */\r\n\t"auto_k": 32, // K\r\n}\r\n',
@@ -71,7 +73,7 @@ def test_files_as_people_save_them(saved, text):
         (b"\x89PNG\r\n\x1a\n\0\0", "is not YAML or JSON text"),
         pytest.param("[" * 1000, "is not YAML or JSON text", id="nested"),
         ("auto_k: 16\n---\nauto_k: 32", "holds 2 YAML documents"),
-        ("auto_k: 16\nauto_k: 16", "line 2: 'auto_k' is given twice"),
+        ("auto_k: 16\nauto_k: 16", "line 2: not valid YAML or JSON: 'auto_k' is given twice"),
         ('{"auto_k": 16, "auto_k": 32}', "'auto_k' is given twice"),
         ("auto_k: 16\nk_tile: 32", "k_tile is given twice, once as auto_k"),
         ("auto_wg_do: 16", "unknown key 'auto_wg_do'; the nearest known one is auto_wg_d"),
@@ -81,6 +83,7 @@ def test_files_as_people_save_them(saved, text):
             for value in ("0", "-16", "32.5", "true", "", "null", "[32]", "1:04", "1.024", "9" * 30)
         ),
         ("auto_nb_prefetch: 9", "0 to 8, not '9'"),
+        ('[{"layer_kind": "reduction"}]', 'no entry whose layer_kind is "matmul"'),
         ("- 1", "entry 1: expected keys and values"),
         ('[{"m": 8, "n": 16, "wg_m": 8}]', "entry 1: add k"),
         ("format: 2\nsomething: new", "has format 2, and this xeschedule reads up to 1; upgrade"),
@@ -148,6 +151,14 @@ def test_estimates_and_other_targets_are_labelled(tmp_path):
     request = Request.of(path)
     assert (request.given(SQUARE, B70), request.given(SQUARE, B580)) == (WIDE, DEEP)
     assert "estimated times" in request.notes(SQUARE, B580)[0]
+
+
+def test_a_command_prints_the_label_once(tmp_path):
+    write_tuned(tmp_path / "tuned.yaml", [TunedEntry(SQUARE, B70, WIDE, 10, "estimated")])
+    words = ["emit", "--stop-at", "initial", *SQUARE.flags(), "--target", "b580"]
+    result = cli_process(*words, "--params", tmp_path / "tuned.yaml")
+    assert result.returncode == 0
+    assert [result.stderr.count(text) for text in ("for b70, not b580", "estimated")] == [1, 1]
 
 
 def test_format_1_stays_readable(saved):

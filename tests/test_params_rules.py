@@ -2,11 +2,13 @@
 
 import dataclasses
 import pickle
+import re
 import subprocess
 import sys
+import textwrap
 
 import pytest
-from support import ROOT
+from support import ROOT, cli
 
 from xeschedule.errors import InputError
 from xeschedule.model.defaults import choose
@@ -102,3 +104,14 @@ import xeschedule.model.defaults
 assert not {"mlir", "llvmlite", "pyopencl", "optuna"} & sys.modules.keys()
 """
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_the_examples_in_the_docs(tmp_path):
+    page = (ROOT / "docs" / "parameters.md").read_text()
+    for number, text in enumerate(re.findall(r"```(?:yaml|json)\n(.*?)```", page, re.DOTALL)):
+        (tmp_path / str(number)).write_text(text)
+        assert Request.of(tmp_path / str(number)).given(PROBLEM, DEFAULT_TARGET)["auto_k"] == 32
+    assert number == 2
+    command, errors = re.search(r"\$ xeschedule (.*)\n((?: +error.*\n)+)", page).groups()
+    result = cli(*command.split())
+    assert (result.returncode, result.stderr) == (2, textwrap.dedent(errors))

@@ -37,6 +37,7 @@ PLAIN_BYTES = 256  # that L1 gives in a cycle to a plain load
 L1_BYTES = 256 * 1024
 LINE_ELEMENTS = 32  # of A or B in a cache line
 LAUNCH_SECONDS = 3e-6
+TRANSPOSE_MOVES = 12  # for each DPAS operand of a transposed A, as counted in ocloc's code
 
 
 @dataclass(frozen=True)
@@ -132,6 +133,8 @@ class _Launch:
         dpas *= 2 * DPAS_M * DPAS_N * DPAS_K * ENGINES_PER_CORE / self.target.ops_per_core_clock
         (a_messages, a_cycles), (b_messages, b_cycles) = self._loads("a"), self._loads("b")
         issue = dpas + (a_messages + b_messages) * c.message_cycles
+        if self.problem.transpose_a:
+            issue += TRANSPOSE_MOVES * p["sg_d0"] * p["k"] / (DPAS_M * DPAS_K)
         distances = [np.minimum(p[name], steps) for name in ("nb_prefetch", "nb_prefetch_b")]
         unfetched = np.mean([distance == 0 for distance in distances], axis=0)
         # Spills get far dearer once those of a core's threads no longer fit its L1.

@@ -16,7 +16,7 @@ from xeschedule.params.space import completions
 from xeschedule.params.table import Space, live_registers
 from xeschedule.payloads.problem import Matmul
 from xeschedule.payloads.program import Program
-from xeschedule.targets import DPAS_K, DPAS_M, DPAS_N, Target
+from xeschedule.targets import DPAS_K, DPAS_M, DPAS_N, REGISTER_BYTES, Target
 
 SPARE_REGISTERS = 32  # for addresses, message descriptors and the epilogue
 # Stock LLVM can apply the schedule only when the tiles divide the problem. That is worth this
@@ -64,8 +64,10 @@ def _choose(
     small &= max(sizes.values()) <= 2 * SMALL_SIZE
     # Each of these outranks the next, and all outrank the estimate. Smaller is better.
     flaws = (
-        np.maximum(0, live_registers(p) + SPARE_REGISTERS - p["grf"]),
-        p["grf"] != 256,  # The model was fitted to no kernel with 128 registers.
+        np.maximum(0, live_registers(p) + _spare_registers(problem) - p["grf"]),
+        # The model was fitted to no kernel with a larger accumulator, or with 128 registers.
+        4 * p["sg_d0"] * p["sg_d1"] > REGISTER_BYTES * p["grf"] // 2,
+        p["grf"] != 256,
         ragged * small,
         p["nb_prefetch"] == 0,
     )
@@ -76,3 +78,9 @@ def _choose(
     finalists = Space(space.table[keep])
     speed = estimate_table(problem, finalists, target) / DIVIDING_BONUS ** np.asarray(ragged)[keep]
     return finalists[int(speed.argmax())]
+
+
+def _spare_registers(problem: Matmul) -> int:
+    """A 16-bit C is added after the loop, and ocloc spills when GELU comes on top of that."""
+    crowded = problem.accumulate and problem.out_dtype != "f32" and problem.activation == "gelu"
+    return 2 * SPARE_REGISTERS if crowded else SPARE_REGISTERS

@@ -46,14 +46,14 @@ def read_document(path: Path) -> Any:
         raise InputError(f"{path} is over {MAX_BYTES >> 20} MB; is it the right file?")
     # JSON is YAML, but for its tabs and the comments that editors allow in it.
     text = data.decode(json.detect_encoding(data), errors="replace").expandtabs(4)
+    text = text.replace("\N{NO-BREAK SPACE}", " ")
     bare = _STRING_OR_COMMENT.sub(lambda m: m[1] or "\n" * m[0].count("\n"), text)
     text = bare if bare.lstrip().startswith(("{", "[")) else text
     try:
         documents = [each for each in yaml.load_all(text, _Loader) if each != ""]
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        cause = f"not valid YAML or JSON: {error.problem}" if error.context else error.problem
-        raise InputError(f"{path}{line}: {cause}") from error
+        raise InputError(f"{path}{line}: not valid YAML or JSON: {error.problem}") from error
     except (yaml.YAMLError, RecursionError, ValueError) as error:
         raise InputError(f"{path} is not YAML or JSON text") from error
     if len(documents) > 1:

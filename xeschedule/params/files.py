@@ -66,7 +66,9 @@ def read_file(path: Path) -> Contents:
     if _is_tuned(document):
         return _tuned_entries(document, path)
     if isinstance(document, list):
-        return _table_rows(document, path)
+        if rows := _table_rows(document, path):
+            return rows
+        raise InputError(f'{path} has no entry whose layer_kind is "matmul"')
     if not isinstance(document, dict):
         raise InputError(
             f"{path} must hold lines such as `auto_k: 32`, and holds {describe(document)}"
@@ -179,8 +181,10 @@ def _tuned_entries(document: dict[str, Any], path: Path) -> list[TunedEntry]:
         except (TypeError, ValueError) as error:
             raise InputError(f"{where}tflops must be a number, not {describe(tflops)}") from error
         target, source = fields["target"], fields["source"]
-        if not isinstance(target, str) or source not in SOURCES:
-            raise InputError(f"{where}target must be a name, and source one of {SOURCES}")
+        if not isinstance(target, str):
+            raise InputError(f"{where}target must be a name, not {describe(target)}")
+        if source not in SOURCES:
+            raise InputError(f"{where}source {describe(source)} is none of {', '.join(SOURCES)}")
         if (problem, target, source) in entries:
             raise InputError(f"{where}{problem} on {target} is given twice; keep one")
         entries[problem, target, source] = TunedEntry(problem, target, params, speed, source)
@@ -211,7 +215,7 @@ def _table_rows(document: list[Any], path: Path | str) -> list[TableRow]:
 
 
 def _is_matmul(row: dict[str, Any]) -> bool:
-    return row.get("layer_kind", "matmul") == "matmul"
+    return str(row.get("layer_kind", "matmul")).strip().lower() == "matmul"
 
 
 def _scalar(value: Any) -> Any:

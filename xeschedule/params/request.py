@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -24,6 +25,7 @@ class Request:
     values: Mapping[str, int] = field(default_factory=dict)
     entries: Sequence[TunedEntry | TableRow] | None = None
     path: Path | None = None
+    _told: set[str] = field(default_factory=set, init=False, repr=False, compare=False)
 
     @classmethod
     def from_command_line(cls, file: Path | None, assignments: Iterable[str]) -> Request:
@@ -56,8 +58,15 @@ class Request:
         return cls(contents, None, path) if isinstance(contents, dict) else cls({}, contents, path)
 
     def given(self, problem: Matmul | None, target: Target) -> dict[str, int]:
-        """The values that hold for a problem. None stands for one whose sizes are not known."""
+        """The values that hold for a problem. None stands for one whose sizes are not known.
+
+        Each of `notes` is logged once, as a warning. Python prints it on standard error.
+        """
         entry = self.entry(problem, target)
+        for note in self.notes(problem, target):
+            if note not in self._told:
+                self._told.add(note)
+                logging.getLogger("xeschedule").warning("note: %s", note)
         return {**(entry.params if entry else {}), **self.values}
 
     def origins(self, problem: Matmul | None, target: Target) -> dict[str, Origin]:
