@@ -1,12 +1,20 @@
 """Objects for the tuner's worker processes that go wrong on demand, and looks at processes."""
 
 import ctypes
+import itertools
+import json
+import math
 import os
+import sqlite3
 import subprocess
+import sys
 import time
+from contextlib import closing
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from xeschedule.errors import CompileError, WrongResultError
+from xeschedule.tuner.tasks import Compiler
 
 
 class Mishaps:
@@ -58,3 +66,101 @@ def alive(pid):
 def children(pid):
     pids = [int(path.name) for path in Path("/proc").glob("[0-9]*")]
     return [each for each in pids if int(_status(each)[1]) == pid and alive(each)]
+
+
+# What follows stands in for a compiler and for devices. auto_nb_prefetch picks the behaviour.
+
+
+@dataclass(frozen=True)
+class FakeDevice:
+    index: int
+    log: Path
+    kind: str = "fake"
+    driver_version: str = "1"
+    broken: bool = False
+
+    def __str__(self):
+        return "a fake device"
+
+
+class FakeCompiler:
+    def __init__(self, program, index, target):
+        pass
+
+    def compile(self, params):
+        if params.nb_prefetch == 1:
+            raise CompileError("cannot lower")
+        return params
+
+
+class FakeRunner:
+    """Depth 0 is fastest. Depth 6 has the binary of 7, and 8 is fast only when timed alone."""
+
+    def __init__(self, payload, index, device):
+        self.device = device
+
+    def load(self, kernels):
+        with self.device.log.with_suffix(f".{self.device.index}").open("a") as used:
+            print(len(kernels), file=used)
+        self.depths = [each.nb_prefetch for each in kernels]
+        return [(64 * (each == 2), f"binary {7 if each == 6 else each}") for each in self.depths]
+
+    def check(self, kernel):
+        if kernel.nb_prefetch == 3 or self.device.broken:
+            raise WrongResultError("c[0, 0] is 1")
+        return "all"
+
+    def launch(self):
+        if self.depths == [4]:
+            os.abort()
+        if self.depths == [5]:
+            ctypes.PyDLL(None).sleep(600)
+
+    def time(self):
+        with self.device.log.open("a") as log:
+            print(json.dumps([self.device.index, self.depths]), file=log)
+        alone = len(self.depths) == 1
+        return [1e-7 if each == 8 and alone else 1e-6 * (1 + each) for each in self.depths]
+
+
+class Saboteur(Compiler):
+    """Real kernels, of which those with a prefetch distance of 1 skip their last workgroups."""
+
+    def compile(self, params):
+        kernel = super().compile(params)
+        if params.nb_prefetch != 1:
+            return kernel
+        launch = replace(kernel.launch, global_size=kernel.launch.local_size)
+        return replace(kernel, launch=launch)
+
+
+def write_table(path, speed=None):
+    """A replay table of 144 tilings, with its peak at 64x128x32 unless `speed` says otherwise."""
+
+    def peaked(wg_d0, wg_d1, k, sg_d0, depth):
+        far = [math.log2(x) for x in (wg_d0 / 64, wg_d1 / 128, k / 32, sg_d0 / 16, depth / 2)]
+        return round(100 / (1 + 0.2 * sum(each**2 for each in far)), 3)
+
+    axes = (32, 64, 128), (32, 64, 128, 256), (16, 32), (16, 32), (1, 2, 3)
+    lines = ["auto_wg_d0,auto_wg_d1,auto_k,auto_sg_d0,auto_nb_prefetch,tflops"]
+    for row in itertools.product(*axes):
+        lines.append(",".join(map(str, [*row, (speed or peaked)(*row)])))
+    path.write_text("\n".join(lines) + "\n")
+    return path
+
+
+def start(*words, **options):
+    command = [sys.executable, "-m", "xeschedule", "tune", *map(str, words)]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen(command, text=True, **pipes, **options)
+
+
+def states(database):
+    """Of the trials in an SQLite file, in order."""
+    try:
+        with closing(sqlite3.connect(f"file:{database}?mode=ro", uri=True)) as connection:
+            return [
+                row[0] for row in connection.execute("SELECT state FROM trials ORDER BY number")
+            ]
+    except sqlite3.OperationalError:
+        return []

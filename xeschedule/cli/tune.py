@@ -45,7 +45,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     place = f"an SQLite file or a postgresql:// URL (default: {DEFAULT_STUDY})"
     add("--study", default=DEFAULT_STUDY, metavar="FILE|URL", help=place)
     add("--workers", type=int, metavar="N", help="compiler processes (default: cores, up to 8)")
-    add("--deadline", type=float, metavar="S", help="seconds for one step of one candidate")
+    add(
+        "--deadline",
+        type=float,
+        metavar="S",
+        help="when a kernel counts as hung (default: 30 and up)",
+    )
 
     add = parser.add_argument_group("results").add_argument
     output = "for --params; keeps the file's other problems. FILE.json is lighthouse's table"

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from contextlib import closing
 
 from xeschedule.errors import XeScheduleError
 from xeschedule.kernel.native import ocloc_version
+from xeschedule.model.coefficients import FITTED
 from xeschedule.model.cost import estimate
 from xeschedule.params.record import Params
+from xeschedule.params.rules import dpas_per_step
 from xeschedule.runtime.devices import select_device
+from xeschedule.targets import DPAS_K, DPAS_M, DPAS_N, ENGINES_PER_CORE
 from xeschedule.tuner.evaluator import CompilingEvaluator, Subject, Verdict
 from xeschedule.tuner.records import Evaluation, Trial
 from xeschedule.tuner.tasks import Runner
 from xeschedule.tuner.workers import Failure, Worker
-
-CHECK_SECONDS = 600.0  # The CPU emulates the kernel, at about 1 GFLOP/s.
 
 
 class ModelEvaluator(CompilingEvaluator):
@@ -25,14 +27,13 @@ class ModelEvaluator(CompilingEvaluator):
     def __init__(self, subject: Subject, jobs: int, deadline: float | None) -> None:
         super().__init__(subject, jobs, deadline)
         self._ocloc = ocloc_version()
-        self._check_seconds = deadline or CHECK_SECONDS
         counts = "with ocloc's counts" if self._ocloc else "without ocloc"
         self.device = f"a model of the {subject.target.product}, {counts}"
         self.key = {"backend": "model", "device": subject.target.name, "ocloc": self._ocloc}
         self.width = jobs
 
     def evaluate(self, params: Params) -> Evaluation:
-        counted = {}
+        counted: dict[str, float] = {}
         try:
             with self.compilers.borrow() as compiler:
                 kernel = compiler.call("compile", params, deadline=self.build_seconds)
@@ -42,9 +43,7 @@ class ModelEvaluator(CompilingEvaluator):
                 raise Failure("spill", f"ocloc reports {scratch} bytes of scratch memory")
         except Failure as failure:
             return self.failed(failure, params, None)
-        subject = self.subject
-        guess = estimate(subject.problem, params, subject.target, scratch)
-        return Evaluation("ok", guess.tflops, counted=counted)
+        return Evaluation("ok", counted_estimate(self.subject, params, counted), counted=counted)
 
     def confirm(self, ranking: list[Trial], default: Trial | None) -> Verdict:
         """The winner is the fastest candidate that gives the right result on the CPU."""
@@ -61,7 +60,7 @@ class ModelEvaluator(CompilingEvaluator):
                 try:
                     with self.compilers.borrow() as compiler:
                         kernel = compiler.call("compile", trial.params, deadline=self.build_seconds)
-                    checked = runner.call("check", kernel, deadline=self._check_seconds)
+                    checked = runner.call("check", kernel, deadline=self.check_seconds)
                 except Failure as failure:
                     overruled[trial.number] = self.failed(failure, trial.params, "cpu")
                     continue
@@ -69,3 +68,16 @@ class ModelEvaluator(CompilingEvaluator):
                 remark = f"Its result was checked on the CPU{part}."
                 return Verdict(ranking[place:], default, remark, overruled)
         return Verdict([], default, "", overruled)
+
+
+def counted_estimate(subject: Subject, params: Params, counted: Mapping[str, float]) -> float:
+    """The model's TFLOP/s, less the engines' time for messages that it did not foresee."""
+    problem, target = subject.problem, subject.target
+    guess = estimate(problem, params, target, 0 if counted else None)
+    operands = params.operand("a", problem.transpose_a), params.operand("b", problem.transpose_b)
+    foreseen = sum(each.load_messages + each.prefetch_messages for each in operands)
+    foreseen /= dpas_per_step(params.sg_d0, params.sg_d1, params.k)
+    surplus = max(0.0, counted.get("messages_per_dpas", 0) - foreseen)
+    dpas_cycles = 2 * DPAS_M * DPAS_N * DPAS_K * ENGINES_PER_CORE / target.ops_per_core_clock
+    share = surplus / (dpas_cycles / FITTED.message_cycles + foreseen)
+    return problem.flops / (guess.seconds + share * guess.terms["dpas"]) / 1e12

@@ -24,6 +24,7 @@ from xeschedule.tuner.tasks import Compiler
 from xeschedule.tuner.workers import Failure, Pool, Worker
 
 BUILD_SECONDS = 120.0
+CHECK_SECONDS = 900.0  # The first check works out the reference.
 RUN_SECONDS = 30.0  # and, on top, the time of this many launches at the target's peak:
 RUN_LAUNCHES = 2000
 
@@ -117,7 +118,7 @@ class Evaluator(ABC):
 
 
 class CompilingEvaluator(Evaluator):
-    """Has `jobs` compiler processes. `deadline` replaces the seconds allowed for each step."""
+    """Has `jobs` compiler processes. `deadline` is the seconds allowed for running a kernel."""
 
     compiler: type = Compiler
 
@@ -125,7 +126,8 @@ class CompilingEvaluator(Evaluator):
         self.subject = subject
         self.default: Params = choose(subject.problem, subject.target, subject.pinned)
         at_peak = subject.problem.flops / (subject.target.peak_tflops * 1e12)
-        self.build_seconds = deadline or BUILD_SECONDS
+        self.build_seconds = max(BUILD_SECONDS, deadline or 0)
+        self.check_seconds = max(CHECK_SECONDS, deadline or 0)
         self.run_seconds = deadline or round(RUN_SECONDS + RUN_LAUNCHES * at_peak)
         program = subject.payload.program
         weightless = {name: replace(each, data=None) for name, each in program.buffers.items()}

@@ -60,7 +60,8 @@ class DeviceEvaluator(CompilingEvaluator):
                     raise Failure("spill", f"the driver reports {scratch} bytes of scratch memory")
                 with self._timing.setdefault(binary, threading.Lock()):
                     if binary not in self._timed:
-                        runner.call("check", kernel, deadline=self.run_seconds)
+                        runner.call("launch", deadline=self.run_seconds)
+                        runner.call("check", kernel, deadline=self.check_seconds)
                         [tflops] = self._time(runner, 1)
                         self._timed[binary] = Evaluation("ok", tflops, binary=binary)
                 return self._timed[binary]

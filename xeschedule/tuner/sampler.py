@@ -17,8 +17,9 @@ from xeschedule.tuner.surrogate import Floats, expected_improvement, features, p
 Rows = NDArray[np.intp]
 
 # These two bound the time that a choice takes, however large the study and the space.
-MOST_REMEMBERED = 120
+MOST_REMEMBERED = 100
 MOST_CANDIDATES = 900
+NEIGHBOURS = 300  # of the candidates, those near the fastest trials
 JITTER = 0.01  # of the guesses, by seed, so that different seeds break near ties differently
 
 
@@ -108,16 +109,14 @@ class LegalSampler(optuna.samplers.BaseSampler):
         if len(left) <= MOST_CANDIDATES:
             return left
         near = np.concatenate([self._neighbours(row) for row in leaders.tolist()])
-        near = random.permutation(near[untried[near]])[: MOST_CANDIDATES // 3]
+        near = random.permutation(near[untried[near]])[:NEIGHBOURS]
         ranks = (len(left) * random.random(MOST_CANDIDATES - len(near)) ** 3).astype(np.intp)
         return np.unique(np.concatenate([near, left[ranks]]))
 
     def _neighbours(self, row: int) -> Rows:
         if row not in self._near:
-            distances = self._norms - 2 * self._points @ self._points[row]
-            self._near[row] = np.argpartition(distances, MOST_CANDIDATES // 3)[
-                : MOST_CANDIDATES // 3
-            ].copy()
+            distances = self._norms - 2 * np.einsum("ij,j->i", self._points, self._points[row])
+            self._near[row] = np.argpartition(distances, NEIGHBOURS)[:NEIGHBOURS].copy()
         return self._near[row]
 
     def _row(self, trial: FrozenTrial) -> int:

@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from xeschedule.errors import WrongResultError
+from xeschedule.errors import CompileError, InputError, WrongResultError
 from xeschedule.kernel.build import Kernel
 from xeschedule.params.record import Params
 from xeschedule.payloads.payload import Payload
@@ -26,15 +26,19 @@ class Compiler:
         self._target = target
 
     def compile(self, params: Params) -> Kernel:
-        return self._compile(params)
+        try:
+            return self._compile(params)
+        except InputError as error:  # Other parameters may do.
+            raise CompileError(str(error)) from error
 
     def count(self, kernel: Kernel) -> dict[str, float]:
-        """What ocloc's machine code holds."""
+        """What ocloc's machine code holds: scratch memory, and the mix of its K loop."""
         from xeschedule.kernel.native import build_native
 
         stats = build_native(kernel.launch, self._target).stats
-        names = ("scratch_bytes", "dpas", "messages", "other")
-        return {name: getattr(stats, name) for name in names}
+        # Where no K loop is left, the counts would include the epilogue's.
+        names = ["scratch_bytes", *["messages_per_dpas", "other_per_dpas"] * stats.looped]
+        return {name: round(getattr(stats, name), 4) for name in names}
 
     def prebuild(self, kernel: Kernel, device: Device) -> None:
         """Fill the driver's cache, so that the device does not stand idle during the build."""
@@ -60,6 +64,11 @@ class Runner:
         """Each one's bytes of scratch memory, and the hash of its binary."""
         self._loaded = [self._checker.session.load(kernel) for kernel in kernels]
         return [(each.scratch_bytes, each.binary_hash) for each in self._loaded]
+
+    def launch(self) -> None:
+        """A hang shows here, under a short deadline. The check's must allow for the reference."""
+        for each in self._loaded:
+            self._checker.session.launch(each)
 
     def check(self, kernel: Kernel) -> str:
         """How much of the result was checked: "all" or "sample"."""

@@ -15,10 +15,10 @@ from multiprocessing import Pipe
 from pathlib import Path
 from typing import Any
 
-from xeschedule.errors import CompileError, WrongResultError, XeScheduleError
+from xeschedule.errors import CompileError, InputError, WrongResultError, XeScheduleError
 from xeschedule.tuner.records import Outcome
 
-START_SECONDS = 900.0  # Starting may take a large problem's reference.
+START_SECONDS = 600.0  # Starting may take reading a large module, and making its data.
 
 
 class Failure(Exception):
@@ -91,8 +91,8 @@ class Worker:
         if issubclass(error, CompileError):
             raise Failure("build-error", answer)
         self._stop()  # A device that has reported an error is not to be trusted again.
-        if step == "start" and issubclass(error, XeScheduleError):
-            raise error(answer)  # such as a problem too large for the device
+        if issubclass(error, InputError):
+            raise error(answer)  # the problem's fault, such as being too large for the device
         raise Failure("wrong-result" if issubclass(error, WrongResultError) else "crash", answer)
 
     def _kill(self) -> None:

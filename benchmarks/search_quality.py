@@ -1,0 +1,155 @@
+"""How soon the search nears the best of a recorded sweep, and how long it takes to choose.
+
+Each seed cuts the sweep's tilings in two, fits the model to one half, and searches the other.
+"""
+
+from __future__ import annotations
+
+import argparse
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import optuna
+
+from xeschedule.model.cost import Floats, estimate_table
+from xeschedule.params.record import KEYS
+from xeschedule.params.space import Space, legal_space
+from xeschedule.payloads.problem import Matmul
+from xeschedule.targets import TARGETS
+from xeschedule.tuner.records import Evaluation
+from xeschedule.tuner.sampler import LegalSampler
+from xeschedule.tuner.storage import Database
+from xeschedule.tuner.study import Study
+
+sys.path.insert(0, str(Path(__file__).parent.parent / "scripts"))
+from fit_model import SWEEP, fit, read_sweep
+
+TRIALS, SEEDS, NEAR = 20, 10, 0.95
+SWEPT = ("auto_wg_d0", "auto_wg_d1", "auto_sg_d0", "auto_sg_d1", "auto_k", "auto_nb_prefetch")
+# Each search takes the space, the model's guesses, the true speeds and a seed; it gives its finds.
+Search = Callable[[Space, Floats, Floats, int], list[float]]
+
+
+def ours(space: Space, guesses: Floats, speeds: Floats, seed: int) -> list[float]:
+    sampler = LegalSampler(space.table, guesses, None, seed)
+    study = optuna.create_study(sampler=sampler, direction="maximize")
+    for _ in range(TRIALS):
+        trial = study.ask(sampler.distributions)
+        study.tell(trial, speeds[space.index(trial.params)])
+    return [trial.value or 0.0 for trial in study.trials]
+
+
+def model_order(space: Space, guesses: Floats, speeds: Floats, seed: int) -> list[float]:
+    return speeds[np.argsort(-guesses)[:TRIALS]].tolist()
+
+
+def random_search(space: Space, guesses: Floats, speeds: Floats, seed: int) -> list[float]:
+    return np.random.default_rng(seed).permutation(speeds)[:TRIALS].tolist()
+
+
+def tpe(space: Space, speeds: Floats, seed: int, snap: bool) -> list[float]:
+    """Without `snap`, a point outside the table is pruned for free, and a repeat costs a trial."""
+    table = space.table[:, [KEYS.index(key) for key in SWEPT]]
+    axes = [np.unique(column) for column in table.T]
+    study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed), direction="maximize")
+    rows: list[int] = []
+    while len(rows) < TRIALS and len(study.trials) < 20 * TRIALS:
+        trial = study.ask()
+        point = [
+            axis[trial.suggest_int(key, 0, len(axis) - 1)]
+            for key, axis in zip(SWEPT, axes, strict=True)
+        ]
+        distances = (np.log2(table / point) ** 2).sum(axis=1)
+        if snap:
+            distances[rows] = np.inf
+        elif distances.min() > 0:
+            study.tell(trial, state=optuna.trial.TrialState.PRUNED)
+            continue
+        rows.append(int(distances.argmin()))
+        study.tell(trial, speeds[rows[-1]])
+    return speeds[rows].tolist()
+
+
+SEARCHES: dict[str, Search] = {
+    "xeschedule": ours,
+    "the model's order": model_order,
+    "random": random_search,
+    "plain TPE": lambda space, _, speeds, seed: tpe(space, speeds, seed, snap=False),
+    "TPE, nearest untried": lambda space, _, speeds, seed: tpe(space, speeds, seed, snap=True),
+}
+
+
+def held_out(points: Space, tflops: Floats, seed: int) -> tuple[Space, Floats, Floats]:
+    tiles = points.table[:, [KEYS.index(key) for key in SWEPT[:4]]]
+    tilings, tiling_of_row = np.unique(tiles, axis=0, return_inverse=True)
+    held = np.random.default_rng(seed).permutation(len(tilings))[tiling_of_row] % 2 == 0
+    space, fitted = Space(points.table[held]), fit(Space(points.table[~held]), tflops[~held])
+    return space, estimate_table(SWEEP[0], space, SWEEP[1], fitted), tflops[held]
+
+
+def misled(
+    space: Space, guesses: Floats, speeds: Floats, seed: int
+) -> tuple[Space, Floats, Floats]:
+    """Made-up speeds that peak at a row from the lower half of the model's ranking."""
+    logs = np.log2(space.table[:, [KEYS.index(key) for key in SWEPT]])
+    peak = np.random.default_rng(seed).choice(np.argsort(guesses)[: len(space) // 2])
+    return space, guesses, speeds**0.3 / (1 + 0.15 * ((logs - logs[peak]) ** 2).sum(axis=1))
+
+
+def compare(title: str, cases: list[tuple[Space, Floats, Floats]]) -> int:
+    """Returns the number of seeds in which our search came near."""
+    print(f"{title}: seeds within 5% in {TRIALS} trials, median trials to it, worst gap")
+    hits = {}
+    for name, search in SEARCHES.items():
+        found = [np.array(search(*case, s)) / case[2].max() for s, case in enumerate(cases)]
+        firsts = [(each >= NEAR).argmax() + 1 if each.max() >= NEAR else np.inf for each in found]
+        hits[name] = int(np.isfinite(firsts).sum())
+        gap = 1 - min(each.max() for each in found)
+        print(f"  {name:<22} {hits[name]:2}/{len(cases)} {np.median(firsts):6.1f} {gap:7.1%}")
+    return hits["xeschedule"]
+
+
+def choosing(place: Path | None) -> list[float]:
+    """Milliseconds to take the next trial, around trials 50 and 500, on made-up speeds."""
+    problem, target = Matmul(4096, 4096, 4096), TARGETS["b580"]
+    space = legal_space(problem, target, {})
+    guesses = estimate_table(problem, space, target)
+    random, times = np.random.default_rng(0), []
+    with closing(Database(place)) as database:
+        study = Study(database, "benchmark", {}, LegalSampler(space.table, guesses, None, 0))
+        for _ in range(510):
+            start = time.perf_counter()
+            claim = study.claim(510)
+            times.append(time.perf_counter() - start)
+            assert claim is not None
+            speed = guesses[space.index(claim.params)] * random.uniform(0.8, 1)
+            study.finish(claim, Evaluation("ok", speed))
+    medians = [1e3 * statistics.median(times[at - 10 : at + 10]) for at in (50, 500)]
+    where = "choosing" if place is None else "choosing, and Optuna's write to SQLite"
+    print(f"  {len(space)} points, {where}: {medians[0]:.0f} ms and {medians[1]:.0f} ms")
+    return medians
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sweep", type=Path, metavar="CSV")
+    points, tflops = read_sweep(parser.parse_args().sweep)
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    cases = [held_out(points, tflops, seed) for seed in range(SEEDS)]
+    hits = compare("Held-out tilings", cases)
+    compare("A misleading model", [misled(*case, seed) for seed, case in enumerate(cases)])
+    print("At trials 50 and 500 (target for choosing: 50 ms)")
+    slowest = max(choosing(None))
+    with tempfile.TemporaryDirectory() as folder:
+        choosing(Path(folder) / "study.db")
+    return 0 if hits >= 0.9 * SEEDS and slowest < 50 else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

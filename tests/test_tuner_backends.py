@@ -1,0 +1,157 @@
+"""The GPU backend, on stand-ins, on the CPU device and on the real driver; the model backend."""
+
+import json
+import shlex
+import subprocess
+from contextlib import closing
+from dataclasses import replace
+
+import no_card
+import pytest
+from support import cli, missing
+from tuner_fakes import FakeCompiler, FakeDevice, FakeRunner, Saboteur
+
+from xeschedule.errors import MissingToolError, XeScheduleError
+from xeschedule.model.defaults import choose
+from xeschedule.params.space import Space
+from xeschedule.payloads.payload import load_payload
+from xeschedule.payloads.problem import Matmul
+from xeschedule.runtime.devices import find_devices
+from xeschedule.targets import TARGETS
+from xeschedule.tuner import estimated
+from xeschedule.tuner.api import tune_one
+from xeschedule.tuner.estimated import ModelEvaluator, counted_estimate
+from xeschedule.tuner.evaluator import Subject
+from xeschedule.tuner.measured import DeviceEvaluator
+from xeschedule.tuner.records import TuneResult
+from xeschedule.tuner.storage import Database
+
+PROBLEM, B580 = Matmul(64, 64, 128, bias=True), TARGETS["b580"]
+SUBJECT = Subject("", load_payload(PROBLEM), 0, B580, {})
+BASE = choose(PROBLEM, B580, {"auto_wg_d0": 32, "auto_wg_d1": 32, "auto_k": 32})
+
+
+@pytest.fixture
+def cpu():
+    return find_devices("cpu") or missing("the CPU device is missing")
+
+
+def over(depths, evaluator):
+    """Narrow an evaluator to these prefetch distances, of which the first is the default."""
+    points = [replace(BASE, nb_prefetch=each, nb_prefetch_b=each) for each in depths]
+    evaluator.default, evaluator.space = points[0], lambda: Space.of(points)
+    return evaluator
+
+
+def run(evaluator, size=None, study=None):
+    with closing(Database(study)) as database:
+        return tune_one(evaluator, database, size)
+
+
+def outcomes(result):
+    return {trial.params.nb_prefetch: trial.outcome for trial in result.trials}
+
+
+class Fake(DeviceEvaluator):
+    compiler, runner = FakeCompiler, FakeRunner
+
+
+class SabotagedDevice(DeviceEvaluator):
+    compiler = Saboteur
+
+
+class SabotagedModel(ModelEvaluator):
+    compiler = Saboteur
+
+
+def timed(log):
+    return [json.loads(line) for line in log.read_text().splitlines()]
+
+
+def test_every_mishap_is_recorded_and_luck_does_not_win(tmp_path):
+    log = tmp_path / "log"
+    result = run(over(range(9), Fake(SUBJECT, [FakeDevice(0, log), FakeDevice(1, log)], 2, 2)))
+    mishaps = ["build-error", "spill", "wrong-result", "crash", "timeout"]
+    assert outcomes(result) == dict(enumerate(["ok", *mishaps, "ok", "ok", "ok"]))
+    assert all(bool(trial.reproduce) != (trial.outcome == "ok") for trial in result.trials)
+
+    *alone, (_, final) = timed(log)
+    assert sorted(depth for _, (depth,) in alone) in ([0, 6, 8], [0, 7, 8])
+    assert sorted(path.name for path in tmp_path.glob("log.*")) == ["log.0", "log.1"]
+    assert sorted(final) in ([0, 6, 8], [0, 7, 8])
+    assert max(result.trials, key=lambda trial: trial.speed).params.nb_prefetch == 8
+    assert result.best == result.default
+
+
+def test_a_binary_timed_in_an_earlier_run_is_not_timed_again(tmp_path):
+    log = tmp_path / "log"
+    for size in (1, 2):
+        result = run(over([6, 7], Fake(SUBJECT, [FakeDevice(0, log)], 1, 60)), size, tmp_path / "s")
+    assert outcomes(result) == {6: "ok", 7: "ok"}
+    assert timed(log) == [[0, [6]]]
+
+
+def test_when_nothing_works_the_causes_are_counted(tmp_path):
+    device = FakeDevice(0, tmp_path / "log", broken=True)
+    result = TuneResult((run(over([0, 2, 3], Fake(SUBJECT, [device], 1, 60))),))
+    with pytest.raises(XeScheduleError, match=r"2 wrong-result, 1 spill\n.*\n +xeschedule run"):
+        _ = result.best
+
+
+def test_the_timing_loop_runs_on_the_cpu_device(cpu):
+    result = run(over([0, 1, 2], SabotagedDevice(SUBJECT, cpu, 1, None)))
+    assert outcomes(result) == {0: "ok", 1: "wrong-result", 2: "ok"}
+    assert result.best.tflops >= result.default.tflops > 0
+    assert len(result.ranking) == 2
+    assert "timed again" in result.remark
+    assert "(CPU)" in result.device
+    assert "(CPU)" in result.study
+
+    program, *words = shlex.split(result.failures[0].reproduce)
+    assert program == "xeschedule"
+    assert "auto_nb_prefetch=1" in words
+    assert json.loads(cli(*words, "--json").stdout)["correct"]  # The fault was the saboteur's.
+
+
+def test_the_real_drivers_endless_launch_is_a_timeout_and_the_search_goes_on(tmp_path):
+    words = ["tune", "--sizes", "64", "64", "64", "--trials", "2", "--deadline", "0.5", "--json"]
+    done = subprocess.run(
+        [*no_card.python(), "-m", "xeschedule", *words, "--workers", "1"],
+        env=no_card.environment() | {"XDG_CACHE_HOME": str(tmp_path)},
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+        timeout=300,
+        check=False,
+    )
+    assert done.returncode == 1, done.stderr
+    assert "2 timeout" in done.stderr
+    result = json.loads(done.stdout)
+    assert (result["source"], result["best"]) == ("measured", None)
+    assert all("the launch step" in trial["detail"] for trial in result["trials"])
+
+
+def test_a_wrong_winner_gives_way_to_the_next(cpu, tmp_path):
+    for _ in range(2):  # The study remembers it.
+        result = run(over([0, 1], SabotagedModel(SUBJECT, 1, None)), study=tmp_path / "s.db")
+        assert outcomes(result) == {0: "ok", 1: "wrong-result"}
+        assert result.best.params.nb_prefetch == 0
+
+
+def test_ocloc_finds_spills_and_a_missing_cpu_device_is_said(ocloc, monkeypatch, tmp_path):
+    def select_device(kind):
+        raise MissingToolError("the CPU device is not installed")
+
+    monkeypatch.setattr(estimated, "select_device", select_device)
+    problem = Matmul(256, 256, 512)
+    evaluator = ModelEvaluator(replace(SUBJECT, payload=load_payload(problem)), 1, None)
+    large = {"auto_sg_d0": 64, "auto_sg_d1": 64, "auto_k": 16, "auto_grf": 256}
+    points = [evaluator.default, choose(problem, B580, large, strict=False)]
+    evaluator.space = lambda: Space.of(points)
+    result = run(evaluator)
+    assert [trial.outcome for trial in result.trials] == ["ok", "spill"]
+    counted = result.best.counted
+    assert counted["messages_per_dpas"] > 0
+    chatty = {**counted, "messages_per_dpas": 2 * counted["messages_per_dpas"]}
+    assert counted_estimate(evaluator.subject, points[0], chatty) < result.best.tflops
+    assert "not checked: the CPU device is not installed" in result.remark
