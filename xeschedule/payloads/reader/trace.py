@@ -110,10 +110,15 @@ class _Tracer:
             with blaming(op):
                 results = self.op(op, operands)
             self.values.update(zip(op.results, results, strict=True))
-            if self.depth == 1 and self.loops is None and len(results) == 1:
-                first = results[0]
-                if isinstance(first, Ref) and is_identity(first.layout):
-                    first.node.holds = position if first.node.holds is None else first.node.holds
+            # An op on memrefs leaves its result in its last operand.
+            if (
+                self.depth == 1
+                and self.loops is None
+                and len(made := results or operands[-1:]) == 1
+            ):
+                ref = _contents(made[0])
+                if is_identity(ref.layout) and ref.node.holds is None:
+                    ref.node.holds = position
         raise UnsupportedError(f"loops and branches are not supported; {WHAT_WORKS}")
 
     def op(self, op: ir.Operation, operands: list[Value]) -> Sequence[Value]:
