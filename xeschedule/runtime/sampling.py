@@ -29,7 +29,7 @@ def sample_groups(kernel: Kernel, seconds: float, seed: int) -> list[Triple] | N
     """The first and last workgroups, other corners, then random ones; None if all fit the time."""
     columns, rows, _ = kernel.launch.groups
     total = math.prod(kernel.launch.groups)
-    count = max(2, int(seconds / _group_seconds(kernel)))
+    count = max(2, int(min(seconds / _group_seconds(kernel), total)))
     if count >= total:
         return None
     count = min(count, _MOST_GROUPS)

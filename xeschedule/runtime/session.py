@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import mmap
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
@@ -39,7 +40,7 @@ class Loaded:
 
 
 class Session:
-    """Allocates a program's buffers once, with constants in place and zeros everywhere else."""
+    """Allocates a program's buffers once, with constants in place, and padding and scratch zero."""
 
     def __init__(self, device: Device, program: Program) -> None:
         require_device_memory(device, program.buffers.values())
@@ -54,9 +55,14 @@ class Session:
         self.upload({n: each.data for n, each in program.buffers.items() if each.data is not None})
 
     def _allocate(self, buffer: Buffer) -> Any:
-        pages = np.frombuffer(mmap.mmap(-1, buffer.allocated_bytes, mmap.MAP_PRIVATE), np.uint8)
+        size = buffer.allocated_bytes
         if self.device.kind == "gpu":
-            return cl.Buffer(self.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=pages)
+            memory = cl.Buffer(self.context, cl.mem_flags.READ_WRITE, size)
+            if buffer.padded_shape or buffer.access == "scratch":
+                cl.enqueue_fill_buffer(self.queue, memory, np.uint16(0), 0, size)
+            return memory
+        # The CPU works in pages of ours, so that the builtins can be told where each buffer lies.
+        pages = np.frombuffer(mmap.mmap(-1, size, mmap.MAP_PRIVATE), np.uint8)
         start = pages.ctypes.data
         self._extents.append(
             Extent(buffer.name, start, start + pages.size, buffer.access != "read")
@@ -75,7 +81,7 @@ class Session:
         try:
             yield raw.view(NUMPY_TYPES[buffer.dtype]).reshape(buffer.allocated_shape)
         finally:
-            raw.base.release(self.queue).wait()
+            raw.base.release(self.queue)
 
     def upload(self, arrays: Mapping[str, Array]) -> None:
         """Arrays have the caller's shapes, and are rounded to their buffers' types."""
@@ -121,7 +127,10 @@ class Session:
             handle, scratch = cl.Kernel(builtins.link(self.context, code), launch.name), None
             binary = code if isinstance(code, bytes) else code.encode()
         else:
-            program = cl.Program(self.context, code).build(launch.build_options, cache_dir=False)
+            with warnings.catch_warnings():  # Its remarks are on spills, which we report ourselves.
+                warnings.simplefilter("ignore", cl.CompilerWarning)
+                program = cl.Program(self.context, code)
+                program.build(launch.build_options, cache_dir=False)
             handle, binary = cl.Kernel(program, launch.name), program.binaries[0]
             scratch = queries.scratch_bytes(handle, self.device.handle)
         if handle.num_args != len(launch.args):

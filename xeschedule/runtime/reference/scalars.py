@@ -90,7 +90,8 @@ _ORDERINGS: dict[str, Function] = {
 }
 # These turn or jump at zero, so an interval's ends do not bound them.
 _NOT_MONOTONIC = {
-    *("arith.divf", "math.absf", "math.cosh", "math.powf", "math.fpowi", "math.atan2"),
+    "arith.divf",
+    *(f"math.{name}" for name in ("absf", "copysign", "cosh", "powf", "fpowi", "atan2")),
 }
 # These are computed as differences of numbers near 1, so their error does not shrink with them.
 _ABSOLUTE_ERROR = {"math.erf", "math.erfc", "math.tanh", "math.sin", "math.cos"}
@@ -116,7 +117,7 @@ def apply(op: str, dtype: np.dtype[Any], *operands: Bounds, predicate: int = 0) 
         function = EXACT.get(op) or INEXACT[op]
         result = _hull(function, [_extremes(each, op in _NOT_MONOTONIC) for each in operands])
         if op in INEXACT:
-            result = _with_error(op, dtype, result, operands[0])
+            result = _with_error(op, dtype, result, *operands)
     return result.astype(dtype)
 
 
@@ -164,18 +165,20 @@ def _compare(orderings: str, x: Bounds, y: Bounds) -> Bounds:
     return _hull(holds, points)
 
 
-def _with_error(op: str, dtype: np.dtype[Any], result: Bounds, operand: Bounds) -> Bounds:
+def _with_error(op: str, dtype: np.dtype[Any], result: Bounds, x: Bounds, *rest: Bounds) -> Bounds:
     relative = max(_F32_ERROR, 2 * float(ml_dtypes.finfo(dtype).eps))
     absolute: Any = _F32_ERROR if op in _ABSOLUTE_ERROR else _UNDERFLOW
-    if op in ("math.sin", "math.cos"):  # A crest may lie between the ends.
-        absolute = absolute + np.fmin((operand.high - operand.low) ** 2, 2)
     low = result.low * (1 - np.copysign(relative, result.low)) - absolute
     high = result.high * (1 + np.copysign(relative, result.high)) + absolute
-    if op == "math.tan":
-        pole = np.floor(operand.low / np.pi - 0.5) < np.floor(operand.high / np.pi - 0.5)
-        low, high = np.where(pole, -np.inf, low), np.where(pole, np.inf, high)
     # No rounding error changes a sign.
-    return Bounds(
-        np.where(result.low >= 0, np.maximum(low, 0), low),
-        np.where(result.high <= 0, np.minimum(high, 0), high),
-    )
+    low = np.where(result.low >= 0, np.maximum(low, 0), low)
+    high = np.where(result.high <= 0, np.minimum(high, 0), high)
+    wild: Any = False
+    if op in ("math.sin", "math.cos"):  # A crest may lie between the ends.
+        crest = np.fmin((x.high - x.low) ** 2, 2)
+        low, high = low - crest, high + crest
+    elif op == "math.tan":  # So may a pole.
+        wild = np.floor(x.low / np.pi - 0.5) < np.floor(x.high / np.pi - 0.5)
+    elif op == "math.powf":  # A negative number has only whole powers.
+        wild = (x.low <= 0) & (rest[0].low < rest[0].high)
+    return Bounds(np.where(wild, -np.inf, low), np.where(wild, np.inf, high))

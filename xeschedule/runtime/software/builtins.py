@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import re
 import struct
+import textwrap
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -115,9 +116,16 @@ def _library(context: Any, builtins: tuple[Builtin, ...]) -> Any:
 
 
 def _compile(context: Any, code: bytes | str) -> Any:
+    program = cl.Program(context, code)
     with warnings.catch_warnings():  # pyopencl regrets that it cannot cache a separate compilation.
         warnings.filterwarnings("ignore", "Pre-build attribute access")
-        return cl.Program(context, code).compile(_OPTIONS if isinstance(code, str) else "")
+        try:
+            return program.compile(_OPTIONS if isinstance(code, str) else "")
+        except cl.Error:
+            log = program.get_build_info(context.devices[0], cl.program_build_info.LOG)
+    raise CompileError(
+        f"the CPU device rejected the kernel:\n{textwrap.indent(log, '  ')}", "driver"
+    )
 
 
 def _called_by(source: str) -> tuple[Builtin, ...]:
