@@ -20,9 +20,14 @@ def mlir_opt(version, text, *options):
     return done.stdout
 
 
-def lower(text, buffers, grf=256):
+def lower(text, buffers):
     """Workgroup-level IR through LLVM 23's pipeline. `buffers` names its function's arguments."""
-    escaped = re.search(r'assembly = "([^"]*)"', mlir_opt(23, text, PIPELINE))[1]
+    return launch_of(text, mlir_opt(23, text, PIPELINE), buffers)
+
+
+def launch_of(text, serialized, buffers):
+    """The kernel in a module's gpu.binary, launched as the workgroup-level `text` does it."""
+    escaped = re.search(r'assembly = "([^"]*)"', serialized)[1]
     spirv = re.sub(
         rb"\\(\\|..)", lambda m: m[1] if m[1] == b"\\" else bytes([int(m[1], 16)]), escaped.encode()
     )
@@ -39,7 +44,7 @@ def lower(text, buffers, grf=256):
         args += [("buffer", buffers[int(position)])] * 2
         args += [("i64", number) for number in (0, *shape, *strides)]
     size = tuple(count * threads for count, threads in zip(groups, local, strict=True))
-    return Launch(name, spirv, LARGE_REGISTER_FILE * (grf == 256), size, local, tuple(args))
+    return Launch(name, spirv, LARGE_REGISTER_FILE, size, local, tuple(args))
 
 
 def layout(grid, data, instruction):

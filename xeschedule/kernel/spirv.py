@@ -12,7 +12,7 @@ from mlir import ir
 from mlir.dialects import llvm
 
 from xeschedule.kernel.counters import narrow_counters
-from xeschedule.kernel.isolation import in_child_process
+from xeschedule.isolation import in_child_process
 from xeschedule.kernel.legalize import legalize
 from xeschedule.mlir_support import element_type, find
 from xeschedule.targets import LANES

@@ -52,6 +52,8 @@ def assign_layouts(module: Handle, plan: Plan) -> Handle:
     """Give every tile its layout, and prefetch A and B ahead of the K loop."""
     spelling = SPELLINGS[plan.llvm]
     kernel = gpu_module_of(module, plan, "xegpu.dpas")
+    if plan.problem.out_dtype == "bf16":
+        kernel = run_passes(kernel, *spelling.bf16_passes)
     # The first prefetches go before the K loop, and need the descriptors and coordinates there.
     transform.apply_licm(match(kernel, "scf.for"))
     dpas = only(match(kernel, "xegpu.dpas"))

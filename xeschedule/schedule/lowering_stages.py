@@ -4,15 +4,7 @@ from __future__ import annotations
 
 from xeschedule.schedule.handles import Handle, gpu_module_of, match, parent, run_passes
 from xeschedule.schedule.plan import Plan
-from xeschedule.schedule.versions import SPELLINGS
-
-# SPIR-V has no bf16 here, so it is computed in f32 and rounded with integer ops. arith-expand also
-# spells out maximumf, whose intrinsic the SPIR-V back end would turn into one that drops NaNs.
-WIDEN = (
-    "math-extend-to-supported-types",
-    "arith-emulate-unsupported-floats source-types=bf16 target-type=f32",
-    "arith-expand include-bf16=true",
-)
+from xeschedule.schedule.versions import SPELLINGS, WIDEN
 
 
 def distribute(module: Handle, plan: Plan) -> Handle:

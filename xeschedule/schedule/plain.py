@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from mlir import ir
 
+from xeschedule.isolation import in_child_process
 from xeschedule.mlir_support import body_of, children, find, producer, users
 from xeschedule.payloads.program import Program
 from xeschedule.schedule.plan import Boundary, Plan
@@ -33,15 +34,13 @@ def fit_to_module(plan: Plan, module: ir.Module, name: str) -> Plan:
         return replace(plan, function=name, boundary=Boundary.MEMREFS)
     if not callers_of(module, name) and not any(map(_would_change, others.values())):
         return replace(plan, function=name, boundary=Boundary.TENSORS)
-    uses = {
-        value: (position, index)
-        for position, op in enumerate(op for op in children(function) if op.name in LINALG)
-        for index, value in enumerate(op.operands)
-        if value in arguments
-    }
-    return replace(
-        plan, function=name, boundary=Boundary.COPIED, argument_uses=tuple(uses.values())
-    )
+    uses = []
+    for op in children(function):
+        if op.name in LINALG:
+            operands = list(op.operands)
+            uses.append(tuple(operands.index(each) for each in arguments if each in operands))
+            arguments = [each for each in arguments if each not in operands]
+    return replace(plan, function=name, boundary=Boundary.COPIED, argument_uses=tuple(uses))
 
 
 def _would_change(op: ir.Operation) -> bool:
@@ -50,7 +49,7 @@ def _would_change(op: ir.Operation) -> bool:
 
 
 def why_not_plain(module: ir.Module, program: Program, plan: Plan) -> str | None:
-    """What stands in the way, if anything. Tries the schedule on `module`, and so spoils it."""
+    """What stands in the way, if anything."""
     function, (layer,) = symbols_of(module)[program.name], program.layers
     for op in children(function):
         if op.name not in FRAME + LINALG:
@@ -72,13 +71,19 @@ def why_not_plain(module: ir.Module, program: Program, plan: Plan) -> str | None
         return "the ops before its matmul"
     if len(users(matmuls[0].result)) != 1:
         return "the several uses of its matmul"
-    return None if _bufferizes(module, program.name, plan) else "its epilogue, which does not fuse"
+    try:
+        in_child_process(lambda: _rehearse(module, program.name, plan))
+    except RuntimeError:
+        return "its epilogue, which does not fuse"
+    return None
 
 
 def _has_own_maps(matmul: ir.Operation) -> bool:
+    if "indexing_maps" not in matmul.attributes:
+        return False
     batch = "b, " * (matmul.name == "linalg.batch_matmul")
     maps = (f"affine_map<({batch}m, n, k) -> ({batch}{axes})>" for axes in ("m, k", "k, n", "m, n"))
-    return matmul.opview.indexing_maps != ir.Attribute.parse(f"[{', '.join(maps)}]")
+    return matmul.attributes["indexing_maps"] != ir.Attribute.parse(f"[{', '.join(maps)}]")
 
 
 def _source(value: ir.Value) -> list[str]:
@@ -87,15 +92,14 @@ def _source(value: ir.Value) -> list[str]:
     return [op.name, *_source(op.operands[0])] if op and op.name in LINALG else []
 
 
-def _bufferizes(module: ir.Module, name: str, plan: Plan) -> bool:
-    try:
-        interpret(build_schedule(plan, steps_between("initial", "bufferized")), module)
-    except (ValueError, ir.MLIRError):
-        return False
+def _rehearse(module: ir.Module, name: str, plan: Plan) -> bytes:
+    """Raises unless all of the function's work ends up in one forall, with one store."""
+    interpret(build_schedule(plan, steps_between("initial", "bufferized")), module)
     function = symbols_of(module)[name]
     (forall,) = find(function, "scf.forall")
-    stray = find(
-        forall if plan.boundary is Boundary.COPIED else function, "memref.alloc", "memref.copy"
-    )
-    outside = [op for op in children(function) if op.name.startswith(("vector.", "linalg."))]
-    return not stray and not outside and len(find(forall, "vector.transfer_write")) == 1
+    scope = forall if plan.boundary is Boundary.COPIED else function
+    stray = find(scope, "memref.alloc", "memref.copy")
+    stray += [op for op in children(function) if op.name.startswith(("vector.", "linalg."))]
+    if stray or len(find(forall, "vector.transfer_write")) != 1:
+        raise ValueError("not fused")
+    return b""

@@ -30,8 +30,8 @@ class Plan:
     chip: str = "bmg"
     llvm: int = 22
     boundary: Boundary = Boundary.MEMREFS
-    # For COPIED: a use of each tensor argument, as positions of a linalg op and of its operand.
-    argument_uses: tuple[tuple[int, int], ...] = ()
+    # For COPIED: for each linalg op, the operands that are the first use of a tensor argument.
+    argument_uses: tuple[tuple[int, ...], ...] = ()
 
     def transposed(self, operand: str) -> bool:
         return self.problem.transpose_a if operand == "a" else self.problem.transpose_b

@@ -86,7 +86,7 @@ def feature_obstacles(layer: Layer, plan: Plan) -> Iterator[Obstacle]:
     for what, present, works_on_23 in (
         ("a bias", "n" in inputs, True),
         ("a column vector or a scalar", bool(inputs & {"m", ""}), False),
-        ("a transposed A", layer.a.is_transposed, False),
+        ("a transposed A", layer.a.is_transposed, True),
         ("a transposed B", layer.b.is_transposed, True),
         (uneven, shares_a_unevenly(plan.params), True),
         ("a batch", bool(layer.problem.batch), True),

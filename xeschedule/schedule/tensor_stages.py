@@ -82,15 +82,10 @@ def _linalg_ops(function: Handle) -> Handle:
 
 def _copy_arguments(function: Handle, plan: Plan) -> None:
     """A tensor that is bufferized without its function has unknown strides. A copy has none."""
-    count = 2 + max(position for position, _ in plan.argument_uses)
-    ops = transform.SplitHandleOp(
-        [any_op()] * count,
-        _linalg_ops(function),
-        fail_on_payload_too_small=False,
-        overflow_result=count - 1,
-    ).results
-    for position, operand in plan.argument_uses:
-        structured.structured_promote_tensor(operand_of(ops[position], operand))
+    ops = transform.SplitHandleOp([any_op()] * len(plan.argument_uses), _linalg_ops(function))
+    for op, operands in zip(ops.results, plan.argument_uses, strict=True):
+        for operand in operands:
+            structured.structured_promote_tensor(operand_of(op, operand))
 
 
 def _require_whole_tiles(function: Handle, plan: Plan) -> None:

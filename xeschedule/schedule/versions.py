@@ -22,6 +22,13 @@ from xeschedule.targets import BLOCK_COLUMNS, MAX_BLOCKS
 
 # LLVM 23's ops are built in this unregistered dialect, and get their real names when printed.
 STAND_IN = "llvm23_transform_xegpu"
+# SPIR-V has no bf16 here, so it is computed in f32 and rounded with integer ops. arith-expand also
+# spells out maximumf, whose intrinsic the SPIR-V back end would turn into one that drops NaNs.
+WIDEN = (
+    "math-extend-to-supported-types",
+    "arith-emulate-unsupported-floats source-types=bf16 target-type=f32",
+    "arith-expand include-bf16=true",
+)
 
 
 class Spelling(Protocol):
@@ -31,6 +38,7 @@ class Spelling(Protocol):
     even: bool
     distribution: tuple[str, ...]  # the passes from workgroups to lanes
     last_passes: tuple[str, ...]
+    bf16_passes: tuple[str, ...]  # before layouts, when the result is bf16
 
     def lay_out_result(self, kernel: Handle, layout: Layout, plan: Plan) -> None:
         """For the accumulator and the epilogue. The calls for A and B come later, and win."""
@@ -63,6 +71,7 @@ class Llvm22:
         "xegpu-subgroup-distribute",
     )
     last_passes: tuple[str, ...] = ()
+    bf16_passes: tuple[str, ...] = ()
 
     def lay_out_result(self, kernel: Handle, layout: Layout, plan: Plan) -> None:
         shape = [plan.params.wg_d0, plan.params.wg_d1]
@@ -128,6 +137,8 @@ class Llvm23:
         "xegpu-sg-to-lane-distribute",
     )
     last_passes: tuple[str, ...] = ("convert-xevm-to-llvm",)
+    # Its own pipeline would round with SPV_KHR_bfloat16, which no device at hand can check.
+    bf16_passes: tuple[str, ...] = WIDEN
 
     def lay_out_result(self, kernel: Handle, layout: Layout, plan: Plan) -> None:
         self._anchor(match(kernel, "xegpu.store_nd"), layout)

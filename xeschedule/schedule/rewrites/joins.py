@@ -30,7 +30,11 @@ def join_blocks(module: ir.Module, plan: Plan) -> None:
             in_order = [op for op in find(module, "xevm.blockload2d") if op in loads]
             for left, right in list(_neighbours(in_order)):
                 _join_loads(left, right)
-    for left, right in list(_neighbours(find(module, "xevm.blockprefetch2d"))):
+    shapes = [plan.operand(operand).prefetch_message for operand in "ab"]
+    heights = {rows for rows, columns in shapes if columns > BLOCK_COLUMNS}
+    prefetches = find(module, "xevm.blockprefetch2d")
+    wide = [op for op in prefetches if op.attributes["tile_height"].value in heights]
+    for left, right in list(_neighbours(wide)):
         left.attributes["v_blocks"] = _two(left)
         right.erase()
 
