@@ -121,6 +121,23 @@ REFUSED = [
         "affine.for",
         "loops",
     ),
+    (
+        tensors("%i = arith.constant dense<(0.0, 1.0)> : tensor<complex<f32>>", MATMUL),
+        "arith.constant",
+        "complex",
+    ),
+    (
+        tensors(
+            "%w = arith.constant dense<1.0> : !W",
+            "%p = linalg.matmul ins(%a, %w : !V, !W) outs(%a : !V) -> !V",
+            arguments="%a: !V",
+            results="!V",
+        )
+        .replace("!V", "tensor<1x1000000xf16>")
+        .replace("!W", "tensor<1000000x1000000xf16>"),
+        "arith.constant",
+        "spelled out",
+    ),
     (tensors("%p = arith.extf %a : !H to !F"), "func.func", "no matmul"),
     (tensors(MATMUL, returned="%z"), "func.func", "no matmul whose result"),
     (

@@ -55,6 +55,7 @@ def test_other_spellings_read_as_the_clean_file(saved):
         (TEXT.decode().encode("utf-16"), "UTF-8"),
         (b"\xff\xfe\xfd", "^m:1: invalid MLIR"),
         (b"module {\n\n  func.func @f( }", "^m:3: invalid MLIR"),
+        (b"%0 = torch.aten.mm", "linalg-on-tensors"),
         (b"ML\xefR\x0d", "invalid MLIR"),
         (b"#deep = " + b"[" * 10**6, "crashes the parser"),
     ],

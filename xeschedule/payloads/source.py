@@ -190,7 +190,10 @@ def _crashes_parser(context: ir.Context, text: bytes) -> bool:
             _parse_in(context, text)
         finally:
             os._exit(0)
-    status = os.waitpid(child, 0)[1]
+    try:
+        status = os.waitpid(child, 0)[1]
+    except ChildProcessError:  # the host program ignores SIGCHLD, so there is no telling
+        return False
     return os.WIFSIGNALED(status) and os.WTERMSIG(status) != signal.SIGINT
 
 
@@ -210,6 +213,8 @@ def _invalid(name: str, error: ir.MLIRError) -> InputError:
             message = diagnostic.message.partition("\n")[0][:400]
         except UnicodeDecodeError:
             message = "the text is not UTF-8"
+        if message.startswith("Dialect `"):
+            message = f'{message.strip()}; export it with output_type="linalg-on-tensors"'
         return InputError(f"{_place(name, diagnostic.location)}: invalid MLIR: {message}")
     return InputError(f"{name} is not valid MLIR")
 

@@ -14,6 +14,7 @@ from xeschedule.payloads.dtypes import Array
 from xeschedule.payloads.reader.graph import Node, Ref, post_order
 from xeschedule.payloads.reader.refusal import Refusal
 
+MAX_EXPANDED = 2**29  # elements, of a splat or a broadcast
 # MLIR numbers cmpf's predicates false, then these six ordered, ord, the six unordered, uno, true.
 FLOAT_RELATIONS = ("eq", "gt", "ge", "lt", "le", "ne")
 _INTEGER_RELATIONS = ("eq", "ne", "lt", "le", "gt", "ge", "lt", "le", "gt", "ge")
@@ -114,6 +115,12 @@ def rounded(x: Array, dtype: str) -> Array:
 def _gather(ref: Ref) -> Array:
     data = ref.node.data
     assert data is not None
+    if ref.size > max(data.size, MAX_EXPANDED):
+        raise Refusal(
+            ref.node.at,
+            f"this constant would have to be spelled out as {ref.size} elements; "
+            "pass it as an argument",
+        )
     sizes = [size for size, _ in ref.layout]
     strides = [stride * data.strides[0] for _, stride in ref.layout]
     bits = as_strided(_unsigned(data), sizes, strides, writeable=False)

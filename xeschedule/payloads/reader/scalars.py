@@ -14,6 +14,7 @@ from xeschedule.payloads.reader.graph import Node, Ref, constant
 from xeschedule.payloads.reader.layout import repeated
 
 _BITS = {"f16": 16, "bf16": 16, "f32": 32, "f64": 64}
+_UNORDERED = 14  # cmpf's "uno"
 _MULTIPLIED_POWERS = range(-8, 9)
 
 
@@ -29,6 +30,8 @@ class Scalars:
         x, *rest = operands = tuple(operand.spread(size) for operand in operands)
         if op in ("arith.extf", "arith.truncf"):
             return self.convert(x, dtype)
+        if op == "math.isnan":
+            return self.apply("arith.cmpf", dtype, x, x, predicate=_UNORDERED)
         if op == "math.clampf":
             return self.apply(
                 "arith.maximumf", dtype, self.apply("arith.minimumf", dtype, x, rest[1]), rest[0]

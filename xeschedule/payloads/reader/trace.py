@@ -10,7 +10,7 @@ import numpy as np
 from mlir import ir
 
 from xeschedule.errors import InputError, UnsupportedError
-from xeschedule.payloads.constants import elements_of
+from xeschedule.payloads.constants import SCALAR_TYPES, elements_of
 from xeschedule.payloads.problem import ITEM_BYTES
 from xeschedule.payloads.program import Buffer
 from xeschedule.payloads.reader.folding import fold
@@ -30,6 +30,7 @@ _KINDS = {
     "a softmax is": ("linalg.softmax",),
     "a convolution is": ("linalg.conv", "linalg.depthwise_conv"),
     "pooling is": ("linalg.pooling",),
+    "a strided view is": ("memref.transpose", "memref.reinterpret_cast"),
     "this dialect is": ("torch.", "tosa.", "stablehlo."),
 }
 
@@ -181,7 +182,7 @@ class _Tracer:
         return [indices.through(self.loops.layout_of_loop(loop))]
 
     def literal(self, op: ir.Operation, operands: list[Value]) -> Sequence[Value]:
-        if isinstance(op.result.type, ir.VectorType | ir.MemRefType):
+        if isinstance(op.result.type, ir.MemRefType) or _dtype(op.result.type) not in SCALAR_TYPES:
             raise UnsupportedError(f"a constant of type {op.result.type} is not supported")
         data = elements_of(op.attributes["value"], self.source.blobs)
         return [constant(data, _dtype(op.result.type), op)]
