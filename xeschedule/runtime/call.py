@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import threading
 import warnings
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from xeschedule.errors import InputError
 from xeschedule.kernel.build import Build
+from xeschedule.kernel.files import write_build
 from xeschedule.payloads.payload import Payload
 from xeschedule.runtime.arrays import arguments_of, match_inputs, outputs_of
 from xeschedule.runtime.sampling import slow_run_notice
@@ -61,6 +63,10 @@ class CompiledKernel:
             for kernel in kernels:
                 session.launch(kernel)
             return _one_or_all(list(session.download(outputs_of(program)).values()))
+
+    def save(self, folder: str | Path, native: bool = False) -> list[Path]:
+        """Write what `xeschedule compile` writes, and list the files."""
+        return write_build(self.build, folder, native)
 
     def __repr__(self) -> str:
         problems = "; ".join(str(kernel.layer.problem) for kernel in self.build.kernels)
