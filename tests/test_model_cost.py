@@ -139,6 +139,7 @@ HEAVY = {"bias": True, "activation": "gelu", "out_dtype": "bf16"}
         (Matmul(4096, 4096, 4096, **HEAVY, transpose_b=True), "pvc"),
         (Matmul(5040, 6720, 4800, **HEAVY, transpose_a=True), "b70"),
         (Matmul(11404, 80, 160, bias=True, activation="gelu"), "b580"),
+        (Matmul(288, 3080, 256, dtype="bf16", bias=True), "b570"),
         (Matmul(77, 3072, 768, **HEAVY), "lnl"),
         (Matmul(1, 4096, 4096, dtype="bf16", transpose_b=True), "b60"),
         (Matmul(8, 14336, 4096, dtype="bf16", transpose_b=True), "b50"),

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from xeschedule.errors import InputError
-from xeschedule.model.cost import Floats, estimate_table
+from xeschedule.model.cost import estimate_table
 from xeschedule.params.keys import read_values
 from xeschedule.params.record import Params
 from xeschedule.params.request import Request
@@ -19,7 +19,7 @@ from xeschedule.payloads.program import Program
 from xeschedule.targets import DPAS_K, DPAS_M, DPAS_N, REGISTER_BYTES, Target
 
 SPARE_REGISTERS = 32  # for addresses, message descriptors and the epilogue
-UNROLLED_STEPS = 32
+UNROLLED_STEPS = 31
 # Stock LLVM can apply the schedule only when the tiles divide the problem. That is worth this
 # much estimated speed on each axis, and any amount on a small problem.
 DIVIDING_BONUS = 1.05
@@ -67,7 +67,7 @@ def _choose(
     flaws = (
         np.maximum(0, live_registers(p) + _spare_registers(problem, p) - p["grf"]),
         # The model was fitted to no kernel with a larger accumulator, or with 128 registers.
-        _accumulator_share(p) > 0.5,
+        4 * p["sg_d0"] * p["sg_d1"] > REGISTER_BYTES * p["grf"] // 2,
         p["grf"] != 256,
         ragged * small,
         p["nb_prefetch"] == 0,
@@ -81,14 +81,10 @@ def _choose(
     return finalists[int(speed.argmax())]
 
 
-def _accumulator_share(p: Columns) -> Floats:
-    return 4 * p["sg_d0"] * p["sg_d1"] / (REGISTER_BYTES * p["grf"])
-
-
 def _spare_registers(problem: Matmul, p: Columns) -> Ints:
     """Twice the usual in the two cases where ocloc has spilled with less."""
     # A 16-bit C is added after the loop, and competes with GELU's temporaries.
     crowded = problem.accumulate and problem.out_dtype != "f32" and problem.activation == "gelu"
-    # ocloc unrolls a short loop over small tiles, and then loads further ahead.
-    unrolled = (problem.k <= UNROLLED_STEPS * p["k"]) & (_accumulator_share(p) < 0.5)
+    # ocloc unrolls a short loop whole, and then loads further ahead.
+    unrolled = problem.k <= UNROLLED_STEPS * p["k"]
     return np.where(unrolled | crowded, 2 * SPARE_REGISTERS, SPARE_REGISTERS)
