@@ -102,7 +102,7 @@ def test_infinities_and_nans_decide_their_own_sums_only():
     a, b = np.full((3, 4), 0.1, "f2"), np.full((4, 2), 0.3, "f2")
     a[0, 0], a[1, 0] = np.nan, np.inf
     bounds = sums.matmul(Bounds.exactly(a), Bounds.exactly(b), ZERO)
-    assert bounds.admits(a.astype("f4") @ b.astype("f4")).all()
+    assert bounds.admits((a.astype("f4")[:, :, None] * b).sum(1)).all()
     for wrong in (1, -np.inf):
         assert not bounds.admits(np.full((3, 2), wrong)).any()
     assert not bounds.admits(np.full((3, 2), np.nan))[1:].any()

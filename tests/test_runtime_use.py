@@ -1,6 +1,7 @@
 """`run`, `doctor`, the Python call, and Intel's GPU driver."""
 
 import json
+import os
 import pickle
 import subprocess
 from dataclasses import replace
@@ -10,13 +11,14 @@ import no_card
 import numpy as np
 import pytest
 from runtime_support import SMALL_FLAGS, compiled, cpu
-from support import CASES, cli
+from support import CASES, cli, cli_process
 
 from xeschedule.errors import InputError, MissingToolError
 from xeschedule.kernel import compiler
 from xeschedule.payloads.problem import Matmul
-from xeschedule.runtime import devices
+from xeschedule.runtime import check, devices
 from xeschedule.runtime.call import CompiledKernel
+from xeschedule.runtime.session import Session
 from xeschedule.targets import TARGETS
 
 RUN = ["run", "--device", "cpu", *SMALL_FLAGS]
@@ -200,3 +202,37 @@ def test_intels_driver_lists_the_device_builds_the_kernel_and_accepts_the_launch
     )
     assert done.returncode == 0, done.stderr.decode()
     assert json.loads(done.stdout) == ["gpu", 0xE2, 1, 0, True]
+
+
+def test_the_cpu_device_needs_no_writable_home(tmp_path):
+    cpu()
+    (home := tmp_path / "a file").touch()
+    environment = os.environ | {"HOME": str(home), "XDG_CACHE_HOME": str(home / "cache")}
+    done = cli_process(*RUN, *TINY, env=environment)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_a_gpu_runs_everything_and_is_timed(monkeypatch):
+    """The CPU stands in for the card: only the session knows."""
+    real = cpu()
+    gpu = replace(real, kind="gpu", target=TARGETS["b70"])
+
+    class Disguised:
+        def __init__(self, device, program):
+            self.inner, self.device = Session(real, program), device
+
+        def __getattr__(self, name):
+            return getattr(self.inner, name)
+
+    monkeypatch.setattr(devices, "select_device", lambda *_: gpu)
+    monkeypatch.setattr(check, "Session", Disguised)
+    monkeypatch.setattr(check, "_CPU_SECONDS", 0)
+    words = ["run", *SMALL_FLAGS, "--sizes", 64, 64, 64]
+    result = json.loads(cli(*words, "--json").stdout)
+    assert [result[key] for key in ("correct", "checked", "target")] == [True, "all", "b70"]
+    assert result["tflops"] == pytest.approx(2 * 64**3 / result["seconds"] / 1e12)
+
+    monkeypatch.setattr(check, "_MOST_ELEMENTS", 100)
+    done = cli(*words, "--target", "b580")
+    assert "on a sample" in done.stdout and "TFLOP/s (measured" in done.stdout
+    assert "the GPU is a b70" in done.stderr

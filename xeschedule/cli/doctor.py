@@ -17,7 +17,7 @@ Row = tuple[str, bool, str]  # what, whether it is there, and its details or how
 PACKAGES = (  # what, its distribution, and a module that loads its native code
     ("MLIR", "xtc-mlir-python-bindings", "mlir.ir"),
     ("SPIR-V", "llvmlite", "llvmlite.binding"),
-    ("OpenCL", "pyopencl", "pyopencl"),
+    ("OpenCL", "pyopencl", "xeschedule.runtime.opencl"),
     ("tuner", "optuna", "optuna"),
 )
 TOOLS = {

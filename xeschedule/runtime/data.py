@@ -13,7 +13,7 @@ from xeschedule.payloads.program import Buffer, Program
 # Beyond so many elements, an array's rows are overlapping windows on one random sequence, a prime
 # number of elements apart. That takes little time or memory, and no tiling can line up with it.
 _INDEPENDENT = 2**24
-_WINDOW_STEP = 251
+_LONG_STEP, _SHORT_STEP = 251, 3
 
 
 def exact_inputs(program: Program, seed: int) -> dict[str, Array]:
@@ -53,8 +53,9 @@ def _draw(rng: np.random.Generator, buffer: Buffer, values: Array) -> Array:
     """A read-only array of choices from 2^8 or 2^16 values, in the buffer's own shape."""
     table, shape = values.astype(NUMPY_TYPES[buffer.dtype]), buffer.shape
     steps = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
-    if math.prod(shape) > _INDEPENDENT and shape[-1] > _WINDOW_STEP:
-        steps = [*(step // shape[-1] * _WINDOW_STEP for step in steps[:-1]), 1]
+    if math.prod(shape) > _INDEPENDENT:
+        apart = _LONG_STEP if math.prod(shape[:-1]) * _LONG_STEP < _INDEPENDENT else _SHORT_STEP
+        steps = [*(step // shape[-1] * apart for step in steps[:-1]), 1]
     length = 1 + sum((size - 1) * step for size, step in zip(shape, steps, strict=True))
     sequence = table[
         rng.integers(len(table), size=length, dtype=np.min_scalar_type(len(table) - 1))

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import functools
 import os
+import warnings
 from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-import pyopencl as cl
-
 from xeschedule.errors import MissingToolError, unknown
 from xeschedule.runtime import queries
+from xeschedule.runtime.opencl import cl, environment_variable
 from xeschedule.targets import Target, installed_target, target_of_pci_id
 
 KINDS = ("gpu", "cpu")
@@ -85,20 +85,22 @@ def context_of(device: Device) -> Any:
     return cl.Context([device.handle])
 
 
+def build(device: Device, code: bytes | str, options: str = "") -> Any:
+    """A program from SPIR-V or OpenCL C, by the device's own compiler."""
+    with warnings.catch_warnings():  # Its remarks are on spills, which we report ourselves.
+        warnings.simplefilter("ignore", cl.CompilerWarning)
+        return cl.Program(context_of(device), code).build(options, cache_dir=False)
+
+
 @functools.cache
 def _handles() -> list[Any]:
     """Every OpenCL device. The loader reads the variable once, and adds to the system's drivers."""
-    before = os.environ.get(_EXTRA_DRIVERS)
-    if library := _cpu_library():
-        os.environ[_EXTRA_DRIVERS] = os.pathsep.join(filter(None, [before, str(library)]))
+    drivers = filter(None, [os.environ.get(_EXTRA_DRIVERS), _cpu_library()])
     try:
-        platforms = cl.get_platforms()
+        with environment_variable(_EXTRA_DRIVERS, os.pathsep.join(map(str, drivers))):
+            platforms = cl.get_platforms()
     except cl.Error:  # There is no driver at all.
         platforms = []
-    finally:
-        os.environ.pop(_EXTRA_DRIVERS, None)
-        if before is not None:
-            os.environ[_EXTRA_DRIVERS] = before
     handles = []
     for platform in platforms:
         try:

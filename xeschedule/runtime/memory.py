@@ -6,10 +6,13 @@ import contextlib
 import sys
 from collections.abc import Collection
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from xeschedule.errors import InputError
 from xeschedule.payloads.program import Buffer
-from xeschedule.runtime.devices import Device
+
+if TYPE_CHECKING:
+    from xeschedule.runtime.devices import Device
 
 _WAY_OUT = "use a smaller problem; `compile` needs no such memory"
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 from typing import Any
 
-import pyopencl as cl
+from xeschedule.runtime.opencl import cl
 
 _DEVICE_ID = 0x4251  # cl_intel_device_attribute_query
 _KERNEL_SPILL_MEM_SIZE = 0x4109  # cl_intel_required_subgroup_size

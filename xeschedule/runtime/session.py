@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import hashlib
 import mmap
-import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import pyopencl as cl
 
 from xeschedule.errors import CompileError, InputError, XeScheduleError, unknown
 from xeschedule.kernel.build import Kernel, Launch, Triple
@@ -19,8 +17,9 @@ from xeschedule.payloads.dtypes import NUMPY_TYPES, Array
 from xeschedule.payloads.program import Buffer, Program
 from xeschedule.runtime import queries
 from xeschedule.runtime.arrays import caller_shape
-from xeschedule.runtime.devices import Device, context_of
+from xeschedule.runtime.devices import Device, build, context_of
 from xeschedule.runtime.memory import require_device_memory
+from xeschedule.runtime.opencl import cl
 from xeschedule.runtime.software import builtins
 from xeschedule.runtime.software.monitor import Extent, Message, watch
 
@@ -127,10 +126,7 @@ class Session:
             handle, scratch = cl.Kernel(builtins.link(self.context, code), launch.name), None
             binary = code if isinstance(code, bytes) else code.encode()
         else:
-            with warnings.catch_warnings():  # Its remarks are on spills, which we report ourselves.
-                warnings.simplefilter("ignore", cl.CompilerWarning)
-                program = cl.Program(self.context, code)
-                program.build(launch.build_options, cache_dir=False)
+            program = build(self.device, code, launch.build_options)
             handle, binary = cl.Kernel(program, launch.name), program.binaries[0]
             scratch = queries.scratch_bytes(handle, self.device.handle)
         if handle.num_args != len(launch.args):

@@ -10,15 +10,16 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pyopencl as cl
 
 from xeschedule.runtime.data import realistic_inputs
-from xeschedule.runtime.devices import Device, context_of
+from xeschedule.runtime.devices import Device, build, context_of
+from xeschedule.runtime.opencl import cl
 from xeschedule.runtime.session import Loaded, Session
 
 _FEWEST_SAMPLES, _MOST_SAMPLES = 5, 100
 _MOST_WARM_UPS = 2000
 _CACHES_TO_READ = 4  # No cache evicts in perfect order.
+_UNKNOWN_GPU_CACHE_MB = 32
 # Reading leaves no dirty lines to be written back while the next kernel is timed.
 _EVICT = """
 kernel void evict(global uint4* junk) {
@@ -85,14 +86,13 @@ def _duration(event: Any) -> float:
 @functools.cache
 def _evictor(device: Device) -> Callable[[Any], Any]:
     """Queues a read of more memory than the cache holds: random, or the GPU would compress it."""
-    cache = max(
-        device.handle.global_mem_cache_size, device.target.l2_mb * 2**20 if device.target else 0
-    )
-    size = _CACHES_TO_READ * 2**20 * math.ceil(cache / 2**20)
+    assumed = _UNKNOWN_GPU_CACHE_MB if device.kind == "gpu" else 1
+    reported = device.handle.global_mem_cache_size / 2**20
+    megabytes = max(reported, device.target.l2_mb if device.target else assumed)
+    size = _CACHES_TO_READ * math.ceil(megabytes) * 2**20
     junk = np.frombuffer(np.random.default_rng(0).bytes(size), np.uint8)
-    context = context_of(device)
-    memory = cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=junk)
-    kernel = cl.Kernel(cl.Program(context, _EVICT).build(cache_dir=False), "evict")
+    memory = cl.Buffer(context_of(device), cl.mem_flags.COPY_HOST_PTR, hostbuf=junk)
+    kernel = cl.Kernel(build(device, _EVICT), "evict")
 
     def evict(queue: Any) -> Any:
         kernel.set_arg(0, memory)

@@ -50,6 +50,7 @@ EXACT: dict[str, Function] = {
     **{f"arith.{name}": _signed for name in ("sitofp", "extsi", "index_cast")},
     **{f"arith.{name}": _unsigned for name in ("uitofp", "extui", "index_castui")},
     "math.clampf": lambda x, least, most: np.maximum(np.minimum(x, most), least),
+    **{f"math.{name}": getattr(np, name) for name in ("isnan", "isinf", "isfinite")},
     "math.absf": np.abs,
     "math.copysign": np.copysign,
     "math.floor": np.floor,
@@ -179,6 +180,7 @@ def _with_error(op: str, dtype: np.dtype[Any], result: Bounds, x: Bounds, *rest:
         low, high = low - crest, high + crest
     elif op == "math.tan":  # So may a pole.
         wild = np.floor(x.low / np.pi - 0.5) < np.floor(x.high / np.pi - 0.5)
-    elif op == "math.powf":  # A negative number has only whole powers.
-        wild = (x.low <= 0) & (rest[0].low < rest[0].high)
+    elif op == "math.powf":  # A negative number has only whole powers, and 1 to the NaN is 1.
+        [y] = rest
+        wild = (x.low <= 0) & (y.low < y.high) | (x.low < x.high) & np.isnan(y.low)
     return Bounds(np.where(wild, -np.inf, low), np.where(wild, np.inf, high))

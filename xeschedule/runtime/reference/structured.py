@@ -159,9 +159,6 @@ def _contract(
         return _transposed(whole, order + rest).reshape(shape)
 
     x, y = stacked(x, rows, summed), stacked(y, summed, columns)
-    require_host_memory(
-        (x.low.size + y.low.size) * _BYTES_PER_RESULT // 2, "the reference's values"
-    )
     total = sums.matmul(x, y, stacked(scope.arguments[output], rows, columns))
     order = batch + rows + columns + summed
     total = total.reshape(tuple(1 if loop in summed else sizes[loop] for loop in order))

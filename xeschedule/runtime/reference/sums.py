@@ -5,9 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from xeschedule.payloads.dtypes import Array
+from xeschedule.runtime.memory import require_host_memory
 from xeschedule.runtime.reference.bounds import Bounds
 
 _ROUNDOFF = 2.0**-24
+_BYTES_PER_FACTOR = 20  # a copy in f32, and the temporaries of _unit
 _RUN = 256  # Within so many consecutive terms, the bound holds for any order of addition.
 
 
@@ -18,6 +20,7 @@ def matmul(a: Bounds, b: Bounds, init: Bounds) -> Bounds:
     partial sum to be the sum of all magnitudes, which at large K would hide a dropped step. Ours
     follows the true partial sums along K, as kernels do.
     """
+    require_host_memory((a.low.size + b.low.size) * _BYTES_PER_FACTOR, "the reference's values")
     a, b = (each if each.stored is None else Bounds.exactly(each.stored) for each in (a, b))
     (x, dx), (y, dy), (start, error) = map(_middle_and_radius, (a, b, init))
     with np.errstate(all="ignore"):

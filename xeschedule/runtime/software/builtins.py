@@ -12,9 +12,8 @@ from dataclasses import dataclass
 from importlib import resources
 from typing import Any
 
-import pyopencl as cl
-
 from xeschedule.errors import CompileError
+from xeschedule.runtime.opencl import cl
 from xeschedule.runtime.software import monitor
 
 _SURFACE = "global void* base, int width, int height, int pitch, int2 xy"
