@@ -16,7 +16,7 @@ from support import CASES, cli, cli_process
 from xeschedule.errors import InputError, MissingToolError
 from xeschedule.kernel import compiler
 from xeschedule.payloads.problem import Matmul
-from xeschedule.runtime import check, devices
+from xeschedule.runtime import check, devices, timing
 from xeschedule.runtime.call import CompiledKernel
 from xeschedule.runtime.session import Session
 from xeschedule.targets import TARGETS
@@ -226,6 +226,8 @@ def test_a_gpu_runs_everything_and_is_timed(monkeypatch):
 
     monkeypatch.setattr(devices, "select_device", lambda *_: gpu)
     monkeypatch.setattr(check, "Session", Disguised)
+    evict = timing._evictor(real)
+    monkeypatch.setattr(timing, "_evictor", lambda _: evict)
     monkeypatch.setattr(check, "_CPU_SECONDS", 0)
     words = ["run", *SMALL_FLAGS, "--sizes", 64, 64, 64]
     result = json.loads(cli(*words, "--json").stdout)
