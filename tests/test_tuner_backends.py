@@ -23,7 +23,7 @@ from xeschedule.tuner.api import tune_one
 from xeschedule.tuner.estimated import ModelEvaluator, counted_estimate
 from xeschedule.tuner.evaluator import Subject
 from xeschedule.tuner.measured import DeviceEvaluator
-from xeschedule.tuner.records import TuneResult
+from xeschedule.tuner.records import Trial, TuneResult
 from xeschedule.tuner.storage import Database
 
 PROBLEM, B580 = Matmul(64, 64, 128, bias=True), TARGETS["b580"]
@@ -91,6 +91,12 @@ def test_a_binary_timed_in_an_earlier_run_is_not_timed_again(tmp_path):
     assert timed(log) == [[0, [6]]]
 
 
+def test_the_default_races_even_if_a_peer_has_not_finished_it(tmp_path):
+    with closing(over([0], Fake(SUBJECT, [FakeDevice(0, tmp_path / "log")], 1, 60))) as evaluator:
+        other = Trial("ok", 1e9, binary="other", number=1, params=replace(BASE, nb_prefetch=7))
+        assert evaluator.confirm([other], None).ranking[0].params == evaluator.default
+
+
 def test_when_nothing_works_the_causes_are_counted(tmp_path):
     device = FakeDevice(0, tmp_path / "log", broken=True)
     result = TuneResult((run(over([0, 2, 3], Fake(SUBJECT, [device], 1, 60))),))
@@ -143,13 +149,15 @@ def test_ocloc_finds_spills_and_a_missing_cpu_device_is_said(ocloc, monkeypatch,
         raise MissingToolError("the CPU device is not installed")
 
     monkeypatch.setattr(estimated, "select_device", select_device)
-    problem = Matmul(256, 256, 512)
+    problem = Matmul(256, 256, 4096)
     evaluator = ModelEvaluator(replace(SUBJECT, payload=load_payload(problem)), 1, None)
-    large = {"auto_sg_d0": 64, "auto_sg_d1": 64, "auto_k": 16, "auto_grf": 256}
-    points = [evaluator.default, choose(problem, B580, large, strict=False)]
+    large = {"auto_sg_d0": 64, "auto_sg_d1": 48, "auto_k": 128, "auto_grf": 256}
+    points = [evaluator.default, choose(problem, B580, large)]
     evaluator.space = lambda: Space.of(points)
     result = run(evaluator)
     assert [trial.outcome for trial in result.trials] == ["ok", "spill"]
+    shown = cli(*shlex.split(result.trials[1].reproduce)[1:], "--json")
+    assert json.loads(shown.stdout)["native"]["scratch_bytes"] > 0
     counted = result.best.counted
     assert counted["messages_per_dpas"] > 0
     chatty = {**counted, "messages_per_dpas": 2 * counted["messages_per_dpas"]}

@@ -135,7 +135,7 @@ def test_a_bad_job_is_refused_before_any_search(folder, text, message):
         (["-o", "table.csv/best.yaml"], "not a folder"),
         (["-o", "notes.yaml"], "would be lost"),
         (["--report", "table.csv"], "both an input and --report"),
-        (["--report", "xeschedule-studies.db"], "both the study and --report"),
+        (["--report", "xeschedule-studies.db"], "both --study and --report"),
         (["--report", "a", "-o", "a"], "both -o and --report"),
         (["--set", "auto_k=64"], "no row of table.csv goes with auto_k=64"),
         (["--job", "notes.yaml", "--bias"], "leave out --bias"),

@@ -125,6 +125,7 @@ def test_a_table_reads_alike_however_it_was_saved(tmp_path):
         ("auto_k,tflops\n32,-1\n", "line 2: tflops must be"),
         ("auto_k,tflops\n32,1,5\n", "line 2: 3 cells"),
         ("auto_k,tflops\n32\n", "line 2: 1 cells"),
+        ("auto_k,tflops\n# a comment\n#REF!,1\n", "line 3: auto_k must be"),
         ("auto_k,tflops\n32.5,1\n", "line 2: auto_k must be"),
         ("auto_k,tflops\n32,1\n24,1\n", "line 3: auto_k=24"),
     ],

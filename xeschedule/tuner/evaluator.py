@@ -142,7 +142,9 @@ class CompilingEvaluator(Evaluator):
 
     def failed(self, failure: Failure, params: Params, device: str | None) -> Evaluation:
         """`device` is the kind on which it shows, if it takes a launch or a driver."""
-        if device is None or failure.outcome == "spill":
+        if failure.outcome == "spill":
+            command = self.subject.command("explain", params)
+        elif device is None:
             command = self.subject.command("compile", params, "--native", "-o", "reproduced")
         else:
             command = self.subject.command("run", params, "--device", device)

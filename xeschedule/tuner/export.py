@@ -21,17 +21,17 @@ def check_outputs(
     uses = {path.resolve(): "an input" for path in inputs if path}
     url = parse_place(study) if study is not None else None
     database = Path(str(url.database)) if url and url.drivername == "sqlite" else None
-    for path, use in ((database, "the study"), (output, "-o"), (report, "--report")):
+    for path, use in ((database, "--study"), (output, "-o"), (report, "--report")):
         if path is None or (path.exists() and not path.is_file() and not path.is_dir()):
             continue  # such as /dev/null
         if (other := uses.setdefault(path.resolve(), use)) != use:
             raise InputError(f"{path} is both {other} and {use}; choose another name")
-        _check_writable(path)
+        _check_writable(path, use)
     if output:
         files.check_output(output, lighthouse=_is_lighthouse(output))
 
 
-def _check_writable(path: Path) -> None:
+def _check_writable(path: Path, use: str) -> None:
     folder = next(each for each in path.resolve().parents if each.exists())
     if path.is_dir():
         raise InputError(f"cannot write {path}: it is a folder; name a file")
@@ -44,7 +44,9 @@ def _check_writable(path: Path) -> None:
         if not existed:
             path.resolve().unlink()
     except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
+        raise InputError(
+            f"cannot write {path}: {error.strerror}; name another file for {use}"
+        ) from None
 
 
 def write_params(result: TuneResult, path: str | os.PathLike[str]) -> list[str]:

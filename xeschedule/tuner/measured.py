@@ -70,11 +70,13 @@ class DeviceEvaluator(CompilingEvaluator):
 
     def confirm(self, ranking: list[Trial], default: Trial | None) -> Verdict:
         """The fastest of many noisy timings is partly luck, so the leaders race again."""
+        if default is None:  # It is the first trial, and a peer still has it.
+            default = Trial(**vars(self.evaluate(self.default)), number=0, params=self.default)
         distinct = {trial.binary: trial for trial in reversed(ranking)}
-        if default and default.outcome == "ok":
+        if default.outcome == "ok":
             distinct[default.binary] = default
         finalists = fastest_first(distinct.values())[:FINALISTS]
-        if default and default.outcome == "ok" and default not in finalists:
+        if default.outcome == "ok" and default not in finalists:
             finalists.append(default)
         if len(finalists) < 2:
             return Verdict(finalists, default, "Its result was checked on the device.")
@@ -87,9 +89,7 @@ class DeviceEvaluator(CompilingEvaluator):
             return Verdict(ranking, default, f"The finalists could not be timed again: {failure}.")
         again = {t.number: replace(t, tflops=s) for t, s in zip(finalists, speeds, strict=True)}
         remark = f"These {len(again)} were checked on the device, and timed again in turns."
-        return Verdict(
-            fastest_first(again.values()), default and again.get(default.number, default), remark
-        )
+        return Verdict(fastest_first(again.values()), again.get(default.number, default), remark)
 
     def close(self) -> None:
         super().close()

@@ -10,7 +10,7 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FormatStrFormatter, MaxNLocator, NullFormatter
+from matplotlib.ticker import MaxNLocator
 
 from xeschedule.params.record import KEYS
 from xeschedule.tuner.records import ProblemResult, Trial
@@ -50,25 +50,24 @@ def time_by_parameter(result: ProblemResult) -> str:
     def microseconds(trial: Trial) -> float:
         return result.problem.flops / trial.speed / 1e6
 
-    times = [microseconds(trial) for trial in worked]
+    times = np.array([microseconds(trial) for trial in worked])
+    ceiling = 1.5 * np.median(times)  # One spilling kernel would flatten all the rest.
+    slow = times > ceiling
     rows = math.ceil(len(keys) / COLUMNS)
     figure = Figure(figsize=(10, 2.1 * rows + 0.2), layout="constrained")
     panels = figure.subplots(rows, COLUMNS, sharey=True, squeeze=False).ravel()
     spread = np.random.default_rng(0).uniform(-0.2, 0.2, len(worked))
     for axes, key in zip(panels, keys, strict=False):
         values = sorted({trial.params[key] for trial in worked})
-        places = [values.index(trial.params[key]) for trial in worked]
-        _plain(axes).scatter(places + spread, times, 10, BLUE, alpha=0.55, linewidths=0)
+        places = spread + np.array([values.index(trial.params[key]) for trial in worked])
+        _plain(axes).scatter(places[~slow], times[~slow], 12, BLUE, alpha=0.6, linewidths=0)
+        axes.plot(places[slow], [ceiling] * slow.sum(), "^", color=GREY, markersize=4)
         best = values.index(result.best.params[key]), microseconds(result.best)
         axes.plot(*best, "*", color=ORANGE, markersize=11)
         axes.set_xticks(range(len(values)), map(str, values), rotation=90 * (len(values) > 7))
         axes.set_xlabel(key)
     for axes in panels[len(keys) :]:
         axes.remove()
-    if max(times) > 10 * min(times):
-        panels[0].set_yscale("log")
-        panels[0].yaxis.set_major_formatter(FormatStrFormatter("%g"))
-        panels[0].yaxis.set_minor_formatter(NullFormatter())
     figure.supylabel(f"µs, {result.source}", fontsize="medium")
     return _svg(figure)
 

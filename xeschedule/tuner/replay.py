@@ -7,6 +7,7 @@ import hashlib
 import io
 import json
 import math
+import re
 import statistics
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -22,6 +23,7 @@ from xeschedule.tuner.evaluator import Evaluator, Subject
 from xeschedule.tuner.records import Evaluation
 
 SPEED = "tflops"
+COMMENT = re.compile(r"#(?!N/A$|[A-Z/0]+[!?]$)")  # and not a spreadsheet's error
 
 
 @dataclass(frozen=True)
@@ -138,7 +140,7 @@ def _lines(path: Path) -> Iterator[tuple[int, list[str]]]:
         try:
             for raw in reader:
                 cells = [cell.strip() for cell in raw]
-                if any(cells) and not cells[0].startswith("#"):
+                if any(cells) and not COMMENT.match(cells[0]):
                     found = found or (len(cells) > 1 and SPEED in map(str.lower, cells))
                     if found:
                         # Where semicolons part the cells, a comma is the decimal point.

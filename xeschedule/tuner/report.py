@@ -76,7 +76,7 @@ def _section(result: ProblemResult) -> Iterator[str]:
         yield plots.progress(result)
         if picture := plots.time_by_parameter(result):
             yield _tag("h3", "Time against each parameter")
-            yield _tag("p", "Lower is better. The star is the winner.", "quiet")
+            yield _tag("p", "The star is the winner. Triangles are slower than the scale.", "quiet")
             yield picture
         yield "<details><summary>The winner's parameters</summary>"
         yield _tag("pre", "\n".join(f"{key}: {value}" for key, value in result.best.params.items()))

@@ -24,7 +24,7 @@ JITTER = 0.01  # of the guesses, by seed, so that different seeds break near tie
 
 
 class LegalSampler(optuna.samplers.BaseSampler):
-    """Takes row `first`, then the row with the greatest expected improvement on the best.
+    """Takes row `first`, the model's favourite, and then the greatest expected improvement.
 
     `table` has a column for each of `KEYS`, and `guesses` the model's speed for each row. A choice
     depends only on the seed and the trials so far, so a resumed search goes on as it would have.
@@ -33,7 +33,8 @@ class LegalSampler(optuna.samplers.BaseSampler):
     def __init__(
         self, table: NDArray[np.integer], guesses: Floats, first: int | None, seed: int
     ) -> None:
-        self._table, self._first, self._seed = table, first, seed
+        self._table, self._seed = table, seed
+        self._openings = [row for row in (first, int(guesses.argmax())) if row is not None]
         jitter = np.random.default_rng(seed).normal(1, JITTER, len(table))
         self._guesses = guesses / guesses.max() * jitter
         self._by_guess = np.argsort(-self._guesses, kind="stable")
@@ -77,10 +78,9 @@ class LegalSampler(optuna.samplers.BaseSampler):
 
     def _choose(self, trials: list[FrozenTrial]) -> int:
         untried = self.untried(trials)
-        if self._first is not None and untried[self._first]:
-            return self._first
-        if not trials:
-            return int(self._by_guess[0])
+        for row in self._openings:
+            if untried[row]:
+                return row
         random = np.random.default_rng([self._seed, len(trials)])
         done = sorted((t for t in trials if t.state.is_finished()), key=lambda t: -(t.value or 0))
         if len(done) > MOST_REMEMBERED:  # the best, and a sample of the rest
