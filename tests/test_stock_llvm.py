@@ -151,6 +151,13 @@ def test_llvm_23_lowers_a_plain_export_as_it_is_written(mlir_opt_23, tmp_path, n
     assert_correct(problem, stock_llvm.lower(text, ["a", "b", "c"]))
 
 
+def test_llvm_23_accumulates_into_a_tensor_argument(mlir_opt_23, tmp_path):
+    path = tmp_path / "one.mlir"
+    path.write_text((CASES / "two_functions_on_tensors.mlir").read_text().split("\n\n")[0])
+    text = apply_stock(tmp_path, 23, [path], "xegpu-wg")
+    assert_correct(Matmul(64, 64, 64), stock_llvm.lower(text, ["a", "b", "c"]))
+
+
 def test_normalize_is_the_way_out_for_an_export_with_copies(mlir_opt_23, tmp_path):
     path = CASES / "pytorch" / "linear_relu.mlir"
     refused = cli("emit", path, "--schedule", "--llvm", 23, "--stop-at", "xegpu-wg")

@@ -77,9 +77,10 @@ def attributes_of(op: ir.Operation) -> dict[str, ir.Attribute]:
 
 
 def copy_module(module: ir.Module) -> ir.Module:
-    copy = ir.Module.create(module.operation.location)
-    for name, value in attributes_of(module.operation).items():
-        copy.operation.attributes[name] = value
-    for op in children(module):
-        op.clone(ir.InsertionPoint(copy.body))
+    with in_context(module.context):
+        copy = ir.Module.create(module.operation.location)
+        for name, value in attributes_of(module.operation).items():
+            copy.operation.attributes[name] = value
+        for op in children(module):
+            op.clone(ir.InsertionPoint(copy.body))
     return copy

@@ -93,7 +93,7 @@ class Schedule:
         if self._payload:
             return plan_standalone(self._payload, self._params, self._target, llvm, stop_at)
         layer = self._program.layers[0]
-        boundary = Boundary.MEMREFS if self._function else Boundary.UNKNOWN
+        boundary = Boundary.MEMREFS if self._function else Boundary.MODULE
         plan = Plan(
             layer.problem, self._params[0], self._function, self._target.chip, llvm, boundary
         )

@@ -32,8 +32,9 @@ def embed_binaries(
         for index, each in enumerate(params):
             name = f"{program.layer_name(index)}_kernel"
             (chip,) = symbols[name].attributes["targets"]
+            steps = each.k_steps(program.layers[index].problem.k)
             with failures_of("spirv", symbols[name]):
-                code, format = serialize(symbols[name]), "assembly"
+                code, format = serialize(symbols[name], steps), "assembly"
             if native:
                 launch = Launch(
                     name, code, build_options(program, index, each), (1, 1, 1), (1, 1, 1), ()

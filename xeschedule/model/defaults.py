@@ -13,13 +13,12 @@ from xeschedule.params.keys import read_values
 from xeschedule.params.record import Params
 from xeschedule.params.request import Request
 from xeschedule.params.space import completions
-from xeschedule.params.table import Columns, Ints, Space, live_registers
+from xeschedule.params.table import Space, live_registers
 from xeschedule.payloads.problem import Matmul
 from xeschedule.payloads.program import Program
 from xeschedule.targets import DPAS_K, DPAS_M, DPAS_N, REGISTER_BYTES, Target
 
 SPARE_REGISTERS = 32  # for addresses, message descriptors and the epilogue
-UNROLLED_STEPS = 31
 # Stock LLVM can apply the schedule only when the tiles divide the problem. That is worth this
 # much estimated speed on each axis, and any amount on a small problem.
 DIVIDING_BONUS = 1.05
@@ -65,7 +64,7 @@ def _choose(
     small &= max(sizes.values()) <= 2 * SMALL_SIZE
     # Each of these outranks the next, and all outrank the estimate. Smaller is better.
     flaws = (
-        np.maximum(0, live_registers(p) + _spare_registers(problem, p) - p["grf"]),
+        np.maximum(0, live_registers(p) + _spare_registers(problem) - p["grf"]),
         # The model was fitted to no kernel with a larger accumulator, or with 128 registers.
         4 * p["sg_d0"] * p["sg_d1"] > REGISTER_BYTES * p["grf"] // 2,
         p["grf"] != 256,
@@ -81,10 +80,7 @@ def _choose(
     return finalists[int(speed.argmax())]
 
 
-def _spare_registers(problem: Matmul, p: Columns) -> Ints:
-    """Twice the usual in the two cases where ocloc has spilled with less."""
-    # A 16-bit C is added after the loop, and competes with GELU's temporaries.
+def _spare_registers(problem: Matmul) -> int:
+    """A 16-bit C is added after the loop, and competes with GELU's temporaries."""
     crowded = problem.accumulate and problem.out_dtype != "f32" and problem.activation == "gelu"
-    # ocloc unrolls a short loop whole, and then loads further ahead.
-    unrolled = problem.k <= UNROLLED_STEPS * p["k"]
-    return np.where(unrolled | crowded, 2 * SPARE_REGISTERS, SPARE_REGISTERS)
+    return SPARE_REGISTERS * (2 if crowded else 1)

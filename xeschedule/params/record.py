@@ -61,6 +61,9 @@ class Params(Mapping[str, int]):
     def subgroups(self) -> int:
         return math.prod(self.grid)
 
+    def k_steps(self, k: int) -> int:
+        return -(-k // self.k)
+
     def operand(self, name: str, transposed: bool = False) -> OperandTiles:
         """The tiles of "a" or "b", as they lie in memory."""
         if name == "a":

@@ -4,12 +4,9 @@ from __future__ import annotations
 
 import binascii
 import codecs
-import faulthandler
+import contextlib
 import io
-import os
 import re
-import signal
-import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import reduce
@@ -18,7 +15,8 @@ from typing import Any, BinaryIO
 from mlir import ir
 
 from xeschedule.errors import InputError
-from xeschedule.mlir_support import find, in_context
+from xeschedule.isolation import in_child_process
+from xeschedule.mlir_support import copy_module, find, in_context
 
 BYTECODE_MAGIC = b"ML\xefR"
 # MLIR's parser holds a constant's hex digits and two copies of its bytes at once. Constants on
@@ -58,7 +56,7 @@ class Source:
             module.operation.verify()
         except ir.MLIRError as error:
             raise _invalid("<module>", error) from None
-        return Source("<module>", _clone(module))
+        return Source("<module>", copy_module(module))
 
     @staticmethod
     def of_file(file: BinaryIO, name: str) -> Source:
@@ -76,7 +74,7 @@ class Source:
 
     def whole_module(self) -> ir.Module:
         if self.text is None:
-            return _clone(self.module)
+            return copy_module(self.module)
         pieces, start = [], 0
         for blob in self.blobs.values():
             opening = _DENSE if blob.end > blob.start else b""
@@ -180,31 +178,17 @@ def _parse(
 
 def _crashes_parser(context: ir.Context, text: bytes) -> bool:
     """Try it in a child process: MLIR meets some malformed input with an assertion."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", DeprecationWarning)  # the child uses no other thread
-        child = os.fork()
-    if child == 0:
-        try:
-            faulthandler.disable()
-            os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+
+    def parse() -> bytes:
+        with contextlib.suppress(Exception):  # What is only refused is reported by the real parse.
             _parse_in(context, text)
-        finally:
-            os._exit(0)
+        return b""
+
     try:
-        status = os.waitpid(child, 0)[1]
-    except ChildProcessError:  # the host program ignores SIGCHLD, so there is no telling
-        return False
-    return os.WIFSIGNALED(status) and os.WTERMSIG(status) != signal.SIGINT
-
-
-def _clone(module: ir.Module) -> ir.Module:
-    with in_context(module.context):
-        copy = ir.Module.create(module.operation.location)
-        for name in module.operation.attributes:
-            copy.operation.attributes[name] = module.operation.attributes[name]
-        for op in module.body:
-            op.operation.clone(ir.InsertionPoint(copy.body))
-    return copy
+        in_child_process(parse)
+    except RuntimeError:
+        return True
+    return False
 
 
 def _invalid(name: str, error: ir.MLIRError) -> InputError:

@@ -6,7 +6,7 @@ import re
 
 from mlir import ir
 from mlir.dialects import transform
-from mlir.dialects.transform import gpu, xegpu
+from mlir.dialects.transform import loop, xegpu
 
 from xeschedule.schedule.handles import (
     Handle,
@@ -31,10 +31,17 @@ from xeschedule.targets import LANES
 def outline(module: Handle, plan: Plan) -> Handle:
     """Turn the forall into the launch of a kernel, and its vector ops into XeGPU ops."""
     function = function_of(module, plan, "vector.contract")
-    launch = gpu.MapForallToBlocks(function, generate_gpu_launch=True).result
+    # gpu.map_forall_to_blocks would be shorter, but it enforces CUDA's limits on the grid.
+    grid = loop.loop_forall_to_parallel([any_op()], only(match(function, "scf.forall")))
+    same = "map = (d0) -> (d0), bound = (d0) -> (d0)"
+    axes = [f"#gpu.loop_dim_map<processor = block_{axis}, {same}>" for axis in plan.grid_axes]
+    annotate(grid, "mapping", ir.Attribute.parse(f"[{', '.join(axes)}]"))
+    function = run_passes(function, "convert-parallel-loops-to-gpu")
+    launch = match(function, "gpu.launch")
     xegpu.SetGPULaunchThreadsOp(launch, [plan.params.subgroups * LANES, 1, 1])
-    function = parent(launch, "func.func")
-    function = run_passes(function, "lower-affine", "cse", "gpu-launch-sink-index-computations")
+    function = run_passes(
+        function, "lower-affine", "canonicalize", "cse", "gpu-launch-sink-index-computations"
+    )
     transform.apply_dce(function)
     module = run_passes(parent(function, "builtin.module"), "gpu-kernel-outlining")
 

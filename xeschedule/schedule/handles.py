@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TypeAlias
 
 from mlir import ir
 from mlir.dialects import transform
@@ -11,7 +12,7 @@ from mlir.dialects.transform import structured
 
 from xeschedule.schedule.plan import Plan
 
-Handle = ir.Value
+Handle: TypeAlias = ir.Value
 
 
 def any_op() -> ir.Type:

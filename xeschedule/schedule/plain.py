@@ -7,7 +7,7 @@ from dataclasses import replace
 from mlir import ir
 
 from xeschedule.isolation import in_child_process
-from xeschedule.mlir_support import body_of, children, find, producer, users
+from xeschedule.mlir_support import body_of, children, find, new_context, producer, users
 from xeschedule.payloads.program import Program
 from xeschedule.schedule.plan import Boundary, Plan
 from xeschedule.schedule.sequence import build_schedule, interpret
@@ -33,7 +33,12 @@ def fit_to_module(plan: Plan, module: ir.Module, name: str) -> Plan:
     if not arguments:
         return replace(plan, function=name, boundary=Boundary.MEMREFS)
     if not callers_of(module, name) and not any(map(_would_change, others.values())):
-        return replace(plan, function=name, boundary=Boundary.TENSORS)
+        # A matmul that adds to an argument and is returned works in place, and needs no other.
+        last = [producer(value) for value in children(function)[-1].operands]
+        in_place = any(op and op.name in MATMULS and op.operands[2] in arguments for op in last)
+        return replace(
+            plan, function=name, boundary=Boundary.MODULE if in_place else Boundary.TENSORS
+        )
     uses = []
     for op in children(function):
         if op.name in LINALG:
@@ -71,8 +76,10 @@ def why_not_plain(module: ir.Module, program: Program, plan: Plan) -> str | None
         return "the ops before its matmul"
     if len(users(matmuls[0].result)) != 1:
         return "the several uses of its matmul"
+    text = str(module)  # The caller's context may rely on threads, which a child does not have.
     try:
-        in_child_process(lambda: _rehearse(module, program.name, plan))
+        with new_context():
+            in_child_process(lambda: _rehearse(ir.Module.parse(text), program.name, plan))
     except RuntimeError:
         return "its epilogue, which does not fuse"
     return None

@@ -15,7 +15,7 @@ class Boundary(Enum):
     """How the function's signature is bufferized. Upstream does that only for a whole module."""
 
     MEMREFS = auto()  # It has no tensors, so the function is bufferized alone.
-    UNKNOWN = auto()  # The module is bufferized, which leaves functions on memrefs as they are.
+    MODULE = auto()  # The module is bufferized, which leaves functions on memrefs as they are.
     TENSORS = auto()  # Likewise, and results become arguments.
     COPIED = auto()  # Other functions have tensors too: the signature stays, at the cost of copies.
 
@@ -32,6 +32,11 @@ class Plan:
     boundary: Boundary = Boundary.MEMREFS
     # For COPIED: for each linalg op, the operands that are the first use of a tensor argument.
     argument_uses: tuple[tuple[int, ...], ...] = ()
+
+    @property
+    def grid_axes(self) -> str:
+        """Where the batch, M and N go. N is x, so that neighbours in time share a tile of A."""
+        return "zyx" if self.problem.batch else "yx"
 
     def transposed(self, operand: str) -> bool:
         return self.problem.transpose_a if operand == "a" else self.problem.transpose_b

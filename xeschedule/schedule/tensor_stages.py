@@ -56,7 +56,7 @@ def tile(module: Handle, plan: Plan) -> Handle:
     # The mapping also keeps a forall of one workgroup from being folded away.
     sizes = [*batch, params.wg_d0, params.wg_d1]
     mapping = ir.ArrayAttr.get(
-        [ir.Attribute.parse(f"#gpu.block<{axis}>") for axis in "zyx"[-len(sizes) :]]
+        [ir.Attribute.parse(f"#gpu.block<{axis}>") for axis in plan.grid_axes]
     )
     forall = structured.TileUsingForallOp(last, tile_sizes=sizes, mapping=mapping).forall_op
     structured.FuseIntoContainingOp(earlier, forall)
@@ -155,8 +155,10 @@ def bufferize(module: Handle, plan: Plan) -> Handle:
         )
         if plan.boundary is Boundary.TENSORS:
             clean_up(function_of(module, plan, "vector.contract"))
-            results = "hoist-static-allocs=true modify-public-functions=true"
-            module = run_passes(module, f"buffer-results-to-out-params {results}")
+            module = run_passes(
+                module,
+                "buffer-results-to-out-params modify-public-functions=true hoist-static-allocs=true",
+            )
         function = function_of(module, plan, "vector.contract")
     clean_up(function)
     apply_patterns(function, memref.apply_patterns_memref_fold_memref_alias_ops)

@@ -15,15 +15,23 @@ from xeschedule.schedule.plan import Plan
 
 
 def fold_padding(module: ir.Module, plan: Plan) -> None:
-    """Replace each zero-extended copy of an argument by out-of-bounds transfers on the argument.
+    """Replace each copy to or from an argument by transfers on the argument, out of bounds or not.
 
     %copy = memref.alloc; fill with 0; memref.copy %arg, %copy[corner]
     vector.transfer_read %copy[%i, %j] {in_bounds}   =>   vector.transfer_read %arg[%i, %j], 0
+
+    One allocation may be copied in from one argument and out to another: the sum of a matmul
+    that starts from one buffer and is stored to a second.
     """
+    for fill in find(module, "linalg.map"):
+        fill.erase()
     for copy in find(module, "memref.copy"):
-        argument, alloc = sorted(map(_whole, copy.operands), key=lambda end: bool(producer(end)))
+        source, destination = map(_whole, copy.operands)
         copy.erase()
-        _redirect(alloc, argument)
+        if producer(destination):
+            _redirect("vector.transfer_read", destination, source)
+        else:
+            _redirect("vector.transfer_write", source, destination)
 
 
 def _whole(memory: ir.Value) -> ir.Value:
@@ -32,17 +40,14 @@ def _whole(memory: ir.Value) -> ir.Value:
     return memory
 
 
-def _redirect(alloc: ir.Value, argument: ir.Value) -> None:
+def _redirect(name: str, alloc: ir.Value, argument: ir.Value) -> None:
     inside = [
         have >= need for have, need in zip(argument.type.shape, alloc.type.shape, strict=True)
     ]
-    for user in users(alloc):
-        if user.name == "linalg.map":  # The fill.
-            user.erase()
-        elif user.name in ("vector.transfer_read", "vector.transfer_write"):
-            flags = inside[-len(user.attributes["in_bounds"]) :]
-            user.attributes["in_bounds"] = ir.ArrayAttr.get([ir.BoolAttr.get(f) for f in flags])
-            user.operands[list(user.operands).index(alloc)] = argument
-            if user.name == "vector.transfer_read":
-                zero = arith.constant(alloc.type.element_type, 0.0, ip=ir.InsertionPoint(user))
-                user.operands[len(user.operands) - 1] = zero
+    for transfer in (user for user in users(alloc) if user.name == name):
+        flags = inside[-len(transfer.attributes["in_bounds"]) :]
+        transfer.attributes["in_bounds"] = ir.ArrayAttr.get([ir.BoolAttr.get(f) for f in flags])
+        transfer.operands[list(transfer.operands).index(alloc)] = argument
+        if name == "vector.transfer_read":
+            zero = arith.constant(alloc.type.element_type, 0.0, ip=ir.InsertionPoint(transfer))
+            transfer.operands[len(transfer.operands) - 1] = zero
