@@ -1,0 +1,323 @@
+"""From each op of a kernel at the `xevm` stage to C."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from mlir import ir
+
+from xeschedule.errors import CompileError
+from xeschedule.insight.opencl_c import messages
+from xeschedule.insight.opencl_c import values as c
+from xeschedule.insight.opencl_c.code import Assignment, Code, Loop
+from xeschedule.insight.opencl_c.values import BOOL, UINT, ULONG, CType, Value, node
+from xeschedule.mlir_support import body_of, children, producer, users
+from xeschedule.payloads.dtypes import NUMPY_TYPES
+from xeschedule.targets import LANES
+
+# bf16 is only moved about at this stage: integer ops widen it and round it.
+SCALARS = {"f16": "half", "bf16": "ushort", "f32": "float", "i1": "bool"}
+SCALARS |= {"i16": "ushort", "i32": "uint", "i64": "ulong", "index": "ulong"}
+OPERATORS = {"addf": "+", "subf": "-", "mulf": "*", "divf": "/"}
+OPERATORS |= {"addi": "+", "subi": "-", "muli": "*", "divui": "/", "remui": "%"}
+OPERATORS |= {"andi": "&", "ori": "|", "xori": "^", "shli": "<<", "shrui": ">>"}
+SIGNED_OPERATORS = {"divsi": "/", "remsi": "%", "shrsi": ">>"}
+SAME_NAME = (
+    *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sqrt", "cbrt", "erf", "erfc"),
+    *("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh"),
+    *("asinh", "acosh", "atanh", "fma", "copysign", "floor", "ceil", "trunc", "round"),
+)
+FUNCTIONS = {f"math.{name}": name for name in SAME_NAME}
+FUNCTIONS |= {"math.absf": "fabs", "math.powf": "pow", "math.roundeven": "rint"}
+FUNCTIONS |= {"arith.maxnumf": "fmax", "arith.minnumf": "fmin"}
+FUNCTIONS |= {"arith.maxui": "max", "arith.minui": "min"}
+# By MLIR's numbers. A leading ! negates the comparison, which makes it true of a NaN.
+FLOAT_PREDICATES = (
+    *("", "==", ">", ">=", "<", "<=", "islessgreater", "isordered"),
+    *("!islessgreater", "!<=", "!<", "!>=", "!>", "!=", "isunordered", ""),
+)
+INTEGER_PREDICATES = ("==", "!=", "<", "<=", ">", ">=", "<", "<=", ">", ">=")
+SIGNED_PREDICATES = range(2, 6)
+
+
+def c_type(type: ir.Type) -> CType:
+    is_vector = isinstance(type, ir.VectorType)
+    scalar = SCALARS[str(type.element_type if is_vector else type)]
+    count = math.prod(type.shape) if is_vector else 1
+    return CType("int" if scalar == "bool" and count > 1 else scalar, count)
+
+
+class Translation(Code):
+    """The code of a gpu.func, given its arguments and the name of the buffer that it writes."""
+
+    def __init__(self, kernel: ir.Operation, arguments: Sequence[Value], written: str) -> None:
+        super().__init__()
+        self.kernel, self.written = kernel, written
+        self.known = dict(zip(body_of(kernel).arguments, arguments, strict=True))
+        self.add(children(kernel)[:-1])
+
+    def add(self, ops: Sequence[ir.Operation]) -> None:
+        for op in ops:
+            if op.name not in TABLE:
+                raise lacking(op.name)
+            result = TABLE[op.name](self, op, *(self.known[each] for each in op.operands))
+            if result is not None:
+                self.known[op.result] = result
+
+
+def lacking(what: str) -> CompileError:
+    message = f"cannot write {what} as OpenCL C; the SPIR-V does not need that, so leave out"
+    return CompileError(f"{message} --opencl-c", "opencl-c")
+
+
+def _constant(code: Translation, op: ir.Operation) -> Value:
+    type, attribute = c_type(op.result.type), op.attributes["value"]
+    if isinstance(attribute, ir.DenseElementsAttr):
+        if not attribute.is_splat:
+            raise lacking("an arith.constant of unequal elements")
+        attribute = attribute.get_splat_value()
+    if isinstance(attribute, ir.FloatAttr):
+        number = np.array(attribute.value, NUMPY_TYPES[str(attribute.type)])
+        return c.constant(int(number.view(f"u{number.itemsize}")), type)
+    return c.constant(
+        -attribute.value if isinstance(attribute, ir.BoolAttr) else attribute.value, type
+    )
+
+
+def _position(code: Translation, name: str, function: str, count: int, *axis: Value) -> Value:
+    value = node("call", UINT, *axis, data=function, most=count - 1)
+    code.roles[value] = name
+    return c.cast(value, ULONG)
+
+
+def _block_id(code: Translation, op: ir.Operation) -> Value:
+    (axis,) = (n for n, name in enumerate("xyz") if f" {name}>" in str(op.attributes["dimension"]))
+    count = code.kernel.attributes["known_grid_size"][axis]
+    return _position(code, f"group_{'xyz'[axis]}", "get_group_id", count, c.constant(axis))
+
+
+def _subgroup_id(code: Translation, op: ir.Operation) -> Value:
+    count = code.kernel.attributes["known_block_size"][0] // LANES
+    return _position(code, "subgroup", "get_sub_group_id", count)
+
+
+def _signed(value: Value) -> Value:
+    return c.bitcast(value, CType(c.SIGNED[value.type.width], value.type.count))
+
+
+def _convert(code: Translation, op: ir.Operation, value: Value) -> Value:
+    if value.type.pointer:
+        return value
+    type = c_type(op.result.type)
+    is_signed = op.name in ("arith.index_cast", "arith.extsi") and type.width > value.type.width
+    if is_signed and value.most >= 2 ** (value.type.width - 1):
+        value = _signed(value)
+    return c.cast(value, type)
+
+
+def _bitcast(code: Translation, op: ir.Operation, value: Value) -> Value:
+    result = c.bitcast(value, c_type(op.result.type))
+    if result.type.scalar == "float" and value.op == "<<" and value.operands[0].op == "cast":
+        return code.outline("from_bf16", result, value.operands[0].operands[0])
+    return result
+
+
+def _select(code: Translation, op: ir.Operation, condition: Value, yes: Value, no: Value) -> Value:
+    result = c.select(condition, yes, no)
+    if condition.data == "isnan" and no.op == "cast" and no.type.scalar == "ushort":
+        return code.outline("to_bf16", result, condition.operands[0])
+    return result
+
+
+def _compare_floats(code: Translation, op: ir.Operation, left: Value, right: Value) -> Value:
+    number, mask = op.attributes["predicate"].value, c.mask_of(left.type)
+    test = FLOAT_PREDICATES[number]
+    if not test:
+        return c.constant(-bool(number), mask)
+    if test in ("!=", "isunordered") and left == right:
+        if left.number is not None:
+            return c.constant(-bool(np.isnan(c.float_of(left))), mask)
+        return node("call", mask, left, data="isnan")
+    plain = test if test == "!=" else test.removeprefix("!")
+    op_name, function = ("call", plain) if plain.isalpha() else (plain, None)
+    result = node(op_name, mask, left, right, data=function)
+    return result if plain == test else node("!", mask, result)
+
+
+def _compare_integers(code: Translation, op: ir.Operation, *sides: Value) -> Value:
+    number = op.attributes["predicate"].value
+    left, right = map(_signed, sides) if number in SIGNED_PREDICATES else sides
+    return node(INTEGER_PREDICATES[number], c.mask_of(left.type), left, c.cast(right, left.type))
+
+
+def _reciprocal_root(value: Value) -> Value:
+    """As upstream lowers it. OpenCL's rsqrt rounds otherwise."""
+    return c.binary("/", c.real(1, value.type), c.call("sqrt", value))
+
+
+def _power(base: Value, exponent: Value) -> Value:
+    """With the shortcuts that LLVM takes on the way to SPIR-V, which round otherwise than pow."""
+    type = base.type
+    if base.number is not None:
+        fraction, shift = math.frexp(c.float_of(base))
+        if fraction == 0.5 and shift != 1:
+            return c.call("exp2", c.binary("*", exponent, c.real(shift - 1, type)))
+    if exponent == c.real(2, type):
+        return c.binary("*", base, base)
+    if exponent == c.real(-1, type):
+        return c.binary("/", c.real(1, type), base)
+    if exponent == c.real(0.5, type):
+        is_least = node("==", c.mask_of(type), base, c.real(-math.inf, type))
+        return c.select(is_least, c.real(math.inf, type), c.call("fabs", c.call("sqrt", base)))
+    return c.call("pow", base, exponent)
+
+
+def _call(code: Translation, op: ir.Operation, *operands: Value) -> Value:
+    symbol = op.attributes["callee"].value
+    mangled = re.fullmatch(r"_Z(\d+)(\w+)", symbol)
+    if not mangled or (name := mangled[2][: int(mangled[1])]) not in FUNCTIONS.values():
+        raise lacking(f"llvm.call @{symbol}")
+    return c.call(name, *operands)
+
+
+def _vector(code: Translation, op: ir.Operation, *elements: Value) -> Value:
+    type = c_type(op.result.type)
+    if elements[0].type == BOOL and type.count > 1:
+        elements = tuple(node("-", CType("int"), each) for each in elements)
+    vector = elements[0] if elements[0].type == type else node("vector", type, *elements)
+    if len(elements) > 1 and (buffer := messages.buffer_behind(vector)):
+        code.roles[vector] = f"{buffer}_value"
+    return vector
+
+
+def _shuffle(code: Translation, op: ir.Operation, left: Value, right: Value) -> Value:
+    mask, size = list(op.attributes["mask"]), left.type.count
+    if mask == list(range(mask[0], mask[0] + len(mask))) and mask[-1] < size:
+        return c.piece(left, mask[0], len(mask))
+    elements = (c.piece(left, n) if n < size else c.piece(right, n - size) for n in mask)
+    return _vector(code, op, *elements)
+
+
+def _insert(code: Translation, op: ir.Operation, part: Value, whole: Value) -> Value:
+    first_bit = op.attributes["static_position"][0] * whole.type.width
+    return node("insert", whole.type, whole, part, data=first_bit)
+
+
+def _element(code: Translation, op: ir.Operation, pointer: Value, *index: Value) -> Value:
+    if c_type(op.attributes["elem_type"].value).bits != pointer.type.width:
+        raise lacking("an llvm.getelementptr in units other than the buffer's")
+    position = c.narrowed(index[0]) if index else c.constant(op.attributes["rawConstantIndices"][0])
+    return node("element", pointer.type, pointer, position)
+
+
+def _load(code: Translation, op: ir.Operation, address: Value) -> Value:
+    pointer, index = address.operands if address.op == "element" else (address, c.constant(0))
+    value = node("[]", CType(pointer.type.scalar), pointer, index, depth=code.depth)
+    buffer = messages.buffer_behind(value)
+    if buffer == code.written:  # It has to be read here, not where it is first needed.
+        value = code.declare(f"{buffer}_value", value)
+    return c.bitcast(value, c_type(op.result.type))
+
+
+def _broadcast(code: Translation, op: ir.Operation, value: Value) -> Value:
+    if buffer := messages.buffer_behind(value):
+        code.roles[value] = f"{buffer}_value"
+    return _vector(code, op, value)
+
+
+def _mma(code: Translation, op: ir.Operation, a: Value, b: Value, acc: Value) -> Value:
+    for stem, fragment in (("a", a), ("b", b)):
+        if fragment.op == "block":
+            fragment.data[0].stem = stem
+    dtype = op.operands[0].type.element_type
+    fragments = c.bitcast(a, CType("short", a.type.count)), c.bitcast(b, CType("int", 8))
+    builtin = f"intel_sub_group_{dtype}_{dtype}_matrix_mad_k16"
+    value = node("call", acc.type, *fragments, acc, data=builtin, depth=code.depth)
+    is_last_use = len(users(op.operands[2])) == 1 and acc.depth == code.depth
+    source = producer(op.operands[2])
+    if acc.op != "variable" or not is_last_use or (source and source.name not in UPDATES):
+        return code.declare("acc", value)
+    code.statements.append(Assignment(acc, value, declares=False))
+    return _updated(acc, code.depth)
+
+
+def _updated(variable: Value, depth: int) -> Value:
+    return variable.but(data=(variable.data[0], object()), depth=depth)
+
+
+def _for(code: Translation, op: ir.Operation, *operands: Value) -> None:
+    bounds = tuple(map(c.narrowed, operands[:3]))
+    if any(each.most >= 2**31 for each in bounds):
+        raise lacking("an scf.for with bounds that may not fit 32 bits")
+    carried = [code.declare("acc", each) for each in operands[3:]]
+    outside, code.statements = code.statements, []
+    code.depth += 1
+    counter = code.variable("k", UINT).but(most=bounds[1].most)
+    index, *arguments = body_of(op).arguments
+    code.known[index] = c.cast(counter, c_type(index.type))
+    code.known.update(zip(arguments, (_updated(v, code.depth) for v in carried), strict=True))
+    *ops, end = children(op)
+    code.add(ops)
+    copies = [
+        Assignment(target, code.declare("next", value), declares=False)
+        for target, value in zip(carried, map(code.known.__getitem__, end.operands), strict=True)
+        if value.op != "variable" or value.data[0] is not target.data[0]
+    ]
+    outside.append(Loop(counter, bounds, code.statements + copies))
+    code.statements = outside
+    code.depth -= 1
+    code.known.update(zip(op.results, (_updated(v, code.depth) for v in carried), strict=True))
+
+
+def _plain(function: Callable[..., Value], *leading: str) -> Callable[..., Value]:
+    return lambda code, op, *operands: function(*leading, *operands)
+
+
+def _signed_binary(operator: str, left: Value, right: Value) -> Value:
+    return c.bitcast(c.binary(operator, _signed(left), _signed(right)), left.type)
+
+
+def _signed_call(function: str, *operands: Value) -> Value:
+    return c.bitcast(c.call(function, *map(_signed, operands)), operands[0].type)
+
+
+UPDATES = ("xevm.mma", "scf.for")  # whose results are the only names for their variables
+CONVERSIONS = ("extf", "truncf", "extui", "extsi", "trunci", "index_cast", "index_castui")
+# Each entry takes the translation, the op and the values of its operands.
+TABLE: dict[str, Callable[..., Value | None]] = {
+    **{f"arith.{name}": _plain(c.binary, sign) for name, sign in OPERATORS.items()},
+    **{f"arith.{name}": _plain(_signed_binary, sign) for name, sign in SIGNED_OPERATORS.items()},
+    **{f"arith.{name}si": _plain(_signed_call, name) for name in ("min", "max")},
+    **{name: _plain(c.call, function) for name, function in FUNCTIONS.items()},
+    **{f"arith.{name}": _convert for name in CONVERSIONS},
+    "arith.bitcast": _bitcast,
+    "arith.cmpf": _compare_floats,
+    "arith.cmpi": _compare_integers,
+    "arith.constant": _constant,
+    "arith.negf": lambda code, op, value: node("-", value.type, value),
+    "arith.select": _select,
+    "gpu.block_id": _block_id,
+    "gpu.lane_id": lambda code, op: _position(code, "lane", "get_sub_group_local_id", LANES),
+    "gpu.subgroup_id": _subgroup_id,
+    "llvm.call": _call,
+    "llvm.getelementptr": _element,
+    "llvm.inttoptr": lambda code, op, address: address,
+    "llvm.load": _load,
+    "math.powf": _plain(_power),
+    "math.rsqrt": _plain(_reciprocal_root),
+    "memref.extract_aligned_pointer_as_index": lambda code, op, memory: memory,
+    "scf.for": _for,
+    "vector.bitcast": _bitcast,
+    "vector.broadcast": _broadcast,
+    "vector.extract": lambda code, op, whole: c.piece(whole, op.attributes["static_position"][0]),
+    "vector.from_elements": _vector,
+    "vector.insert": _insert,
+    "vector.shuffle": _shuffle,
+    "xevm.blockload2d": lambda code, op, *at: messages.read(code, op, at, c_type(op.result.type)),
+    "xevm.blockprefetch2d": messages.prefetch,
+    "xevm.blockstore2d": messages.write,
+    "xevm.mma": _mma,
+}
