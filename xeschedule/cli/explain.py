@@ -1,0 +1,75 @@
+"""`xeschedule explain`."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+from pathlib import Path
+
+from xeschedule.cli.options import (
+    add_problem_options,
+    notice,
+    padding_notices,
+    payload_of,
+    request_of,
+)
+from xeschedule.errors import InputError
+from xeschedule.targets import get_target
+
+PLOT_SUFFIXES = (".svg", ".png")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--json", action="store_true", help="print JSON in place of the text")
+    add("--plot", type=Path, metavar="FILE", help="also draw who owns what, as .svg or .png")
+    add("--matmul", type=int, metavar="N", help="only this matmul of a module, counted from 1")
+    add_problem_options(parser)
+
+
+def main(args: argparse.Namespace) -> int:
+    if args.plot:
+        _check_plot(args)
+
+    from xeschedule.model.defaults import choose_for_program
+
+    request, target, program = request_of(args), get_target(args.target), payload_of(args).program
+    total = len(program.layers)
+    if args.matmul is not None and not 1 <= args.matmul <= total:
+        choices = f"1 to {total}" if total > 1 else "only 1"
+        raise InputError(f"--matmul {args.matmul} is not in the payload, which has {choices}")
+    params = choose_for_program(program, target, request)
+
+    from xeschedule.insight.explanation import as_json, explain_layer, slowest
+    from xeschedule.insight.screen import render_screen
+
+    chosen = [args.matmul - 1] if args.matmul else range(total)
+    explanations = [explain_layer(program, i, params[i], target, request) for i in chosen]
+    if args.plot:
+        from xeschedule.insight.picture import render_picture
+
+        drawn = slowest(explanations)
+        args.plot.write_bytes(render_picture(drawn, args.plot.suffix.lower()[1:]))
+        if len(explanations) > 1:
+            which = f"matmul {drawn.matmul[0]} of {total}, the slowest by the estimate"
+            notice(f"{args.plot} shows {which}; --matmul N draws another")
+    padding_notices(program)
+    if args.json:
+        print(json.dumps(as_json(explanations), indent=2))
+    else:
+        print("\n".join(map(render_screen, explanations)), end="")
+    return 0
+
+
+def _check_plot(args: argparse.Namespace) -> None:
+    path: Path = args.plot
+    if path.suffix.lower() not in PLOT_SUFFIXES:
+        raise InputError(f"--plot writes {' or '.join(PLOT_SUFFIXES)}; {path} ends in neither")
+    if path.is_dir() or not path.parent.is_dir():
+        raise InputError(f"--plot must name a file in a folder that exists, not {path}")
+    if not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise InputError(f"cannot write {path}: permission denied")
+    for source in map(Path, filter(None, (args.params, args.payload))):
+        if path.exists() and source.exists() and path.samefile(source):
+            raise InputError(f"--plot would overwrite the input {source}; name another file")
