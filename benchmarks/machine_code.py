@@ -55,7 +55,8 @@ def compare(problem, params):
     print(
         f"| {p.wg_d0}×{p.wg_d1}, {p.sg_d0}×{p.sg_d1}, {p.k} "
         f"| {p.load_a_d0}×{p.load_a_d1}, {p.load_b_d0}×{p.load_b_d1} "
-        f"| {p.prefetch_a_d0}×{p.prefetch_a_d1}, {p.prefetch_b_d0}×{p.prefetch_b_d1}, {p.nb_prefetch} "
+        f"| {p.prefetch_a_d0}×{p.prefetch_a_d1}, {p.prefetch_b_d0}×{p.prefetch_b_d1} "
+        f"| {p.nb_prefetch} "
         f"| {'yes' if problem.bias else 'no'} "
         f"| {ours.other_per_dpas:.2f} / {stock.other_per_dpas:.2f} "
         f"| {ours.other_per_dpas / stock.other_per_dpas:.2f} "
@@ -73,9 +74,10 @@ def main():
     default = compile_layer(program_of(plain), 0, choose(plain, TARGET, {}), TARGET)
     print(f"Counted for each DPAS with ocloc {ocloc_version()}, as xeschedule / stock.\n")
     print(
-        "| wg, sg, k | Loads | Shares, distance | Bias, ReLU | Other | Ratio | Messages | Scratch | To SPIR-V, s |"
+        "| wg, sg, k | Loads | Shares | Distance | Bias, ReLU "
+        "| Other | Ratio | Messages | Scratch | To SPIR-V, s |"
     )
-    print("| --- " * 9 + "|")
+    print("| --- " * 10 + "|")
     pairs = [compare(problem, params) for params in TILINGS for problem in (plain, fused)]
 
     ratio = geometric_mean(ours.other_per_dpas / stock.other_per_dpas for ours, stock in pairs)

@@ -57,6 +57,7 @@ def plain_kernel(problem, params):
     """C += A · B as lighthouse leaves it: anchor layouts, and prefetch messages of 8×16."""
     m, n, k = problem.m, problem.n, problem.k
     c_tile = f"{params.wg_d0}x{params.wg_d1}xf32"
+    c_desc = f"!xegpu.tensor_desc<{c_tile}>"
     c_layout = layout(params.grid, (params.sg_d0, params.sg_d1), (8, 16))
     memrefs = {"a": f"{m}x{k}xf16", "b": f"{k}x{n}xf16", "bias": f"{n}xf32", "c": f"{m}x{n}xf32"}
     if not problem.bias:
@@ -84,8 +85,8 @@ def plain_kernel(problem, params):
             ahead = f"%{name}_ahead = arith.addi %k, %{name}_k{tiles.distance} : index"
             inside[:0] = [ahead, prefetch.format(f"%{name}_ahead")]
         inside += [
-            f"%{name}_loaded = xegpu.load_nd %{name}_desc[{at.format('%k')}] <{{layout = {loaded}}}>"
-            f" : {desc} -> vector<{tile}>",
+            f"%{name}_loaded = xegpu.load_nd %{name}_desc[{at.format('%k')}]"
+            f" <{{layout = {loaded}}}> : {desc} -> vector<{tile}>",
             f"%{name}_tile = xegpu.convert_layout %{name}_loaded"
             f" <{{input_layout = {loaded}, target_layout = {wanted}}}> : vector<{tile}>",
         ]
@@ -135,18 +136,20 @@ def plain_kernel(problem, params):
           %y = gpu.block_id y
           %row = arith.muli %y, %rows overflow<nsw> : index
           %column = arith.muli %x, %columns overflow<nsw> : index
-          %c_desc = xegpu.create_nd_tdesc %c : memref<{memrefs["c"]}> -> !xegpu.tensor_desc<{c_tile}>
-          %init = xegpu.load_nd %c_desc[%row, %column] : !xegpu.tensor_desc<{c_tile}> -> vector<{c_tile}>
+          %c_desc = xegpu.create_nd_tdesc %c : memref<{memrefs["c"]}> -> {c_desc}
+          %init = xegpu.load_nd %c_desc[%row, %column] : {c_desc} -> vector<{c_tile}>
           {before}
-          %sum = scf.for %k = %start to %end step %step iter_args(%acc = %init) -> vector<{c_tile}> {{
+          %sum = scf.for %k = %start to %end step %step
+              iter_args(%acc = %init) -> vector<{c_tile}> {{
             {inside}
-            %next = xegpu.dpas %a_tile, %b_tile, %acc {{{", ".join(layouts)}, layout_cd = {c_layout}}}
+            %next = xegpu.dpas %a_tile, %b_tile, %acc
+              {{{", ".join(layouts)}, layout_cd = {c_layout}}}
               : {", ".join(types)}, vector<{c_tile}> -> vector<{c_tile}>
             scf.yield %next : vector<{c_tile}>
           }}
           {after}
           xegpu.store_nd {result}, %c_desc[%row, %column] <{{layout = {c_layout}}}>
-            : vector<{c_tile}>, !xegpu.tensor_desc<{c_tile}>
+            : vector<{c_tile}>, {c_desc}
           gpu.return
         }}
       }}

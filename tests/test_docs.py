@@ -93,6 +93,15 @@ def test_the_way_from_pytorch(cpu, tmp_path):
     )
 
 
+def test_tuning_and_running(cpu, tmp_path):
+    run_shell(
+        [code.replace("--trials 6", "--trials 1") for code in blocks("docs/tuning.md", "sh")],
+        tmp_path,
+    )
+    for code in blocks("docs/tuning.md", "python") + blocks("docs/running.md", "python"):
+        run([sys.executable, "-c", code.replace("trials=4", "trials=1")], tmp_path)
+
+
 def test_the_readmes_python(cpu, tmp_path):
     for code in blocks("README.md", "python") + blocks("docs/model.md", "python"):
         run([sys.executable, "-c", code], tmp_path)
@@ -107,7 +116,8 @@ def test_ci_runs_the_readmes_test_command():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+    prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
         target = page.parent / path if path else page
         assert target.exists(), path
         if anchor:

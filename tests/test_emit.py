@@ -82,6 +82,14 @@ def test_bad_input_gets_one_clear_message(words, cause):
     assert cause in done.stderr
 
 
+@pytest.mark.parametrize("place", [[], ["--params"], ["--studdy"]])
+@pytest.mark.parametrize("url", ["postgresql://me:s3@cret@db/x", "postgresql://db?password=s3cret"])
+def test_a_misplaced_url_keeps_its_password(place, url):
+    done = cli("tune", *place, url)
+    assert done.returncode == 2
+    assert not re.search("s3|cret", done.stderr)
+
+
 def test_the_payload_is_never_overwritten(tmp_path):
     path = tmp_path / "model.mlir"
     path.write_text(text := (CASES / "pytorch" / "matmul.mlir").read_text())

@@ -125,9 +125,9 @@ def test_lower_changes_only_the_named_function_of_a_copy(context, style, stage):
 
 
 def test_a_function_that_is_called_keeps_its_signature(context):
-    types = "tensor<128x64xf16>, tensor<64x96xf16>, tensor<128x96xf32>"
-    caller = f"""func.func @caller(%a: tensor<128x64xf16>, %b: tensor<64x96xf16>, %c: tensor<128x96xf32>) {{
-      %r = call @second(%a, %b, %c) : ({types}) -> tensor<128x96xf32>
+    a, b, c = "tensor<128x64xf16>", "tensor<64x96xf16>", "tensor<128x96xf32>"
+    caller = f"""func.func @caller(%a: {a}, %b: {b}, %c: {c}) {{
+      %r = call @second(%a, %b, %c) : ({a}, {b}, {c}) -> {c}
       return
     }}"""
     module = ir.Module.parse((CASES / "two_functions_on_tensors.mlir").read_text() + caller)

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import argparse
 import importlib
+import io
 import os
+import re
 import sys
 import traceback
 from collections.abc import Sequence
@@ -23,6 +25,8 @@ COMMANDS = {
     "doctor": "list the tools and devices found, and how to get the missing ones",
 }
 INTERRUPTED = 130
+# A study's URL that is typed in the wrong place comes back in the complaint.
+PASSWORD = re.compile(r"(?<=:/)([^\s:@]*:)\S*(?=@)|(password=)[^\s&]*", re.IGNORECASE)
 
 
 class Parser(argparse.ArgumentParser):
@@ -54,6 +58,8 @@ def build_parser(words: Sequence[str]) -> Parser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         args = build_parser(words).parse_args(words)
         status = args.main(args)
@@ -71,7 +77,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if "--verbose" in words:
             traceback.print_exc()
         message, status = _describe(error)
-        for line in message.splitlines():
+        for line in PASSWORD.sub(r"\1\2***", message).splitlines():
             print(line if line.startswith(" ") else f"error: {line}", file=sys.stderr)
         return status
 

@@ -11,8 +11,8 @@ import llvmlite.binding as llvmlite
 from mlir import ir
 from mlir.dialects import llvm
 
-from xeschedule.kernel.counters import narrow_counters
 from xeschedule.isolation import in_child_process
+from xeschedule.kernel.counters import narrow_counters
 from xeschedule.kernel.legalize import legalize
 from xeschedule.kernel.unrolling import hint_unrolling
 from xeschedule.mlir_support import element_type, find

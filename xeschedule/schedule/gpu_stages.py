@@ -83,7 +83,7 @@ def assign_layouts(module: Handle, plan: Plan) -> Handle:
             )
             with for_each(k_loop):
                 spelling.prefetch(dpas, index, load, distance, layouts.prefetch)
-        # set_desc_layout can say neither an order nor an uneven layout. A rewrite replaces these loads.
+        # set_desc_layout can say neither an order nor an uneven layout: a rewrite reloads these.
         uneven = spelling.even and operand == "a" and shares_a_unevenly(plan.params)
         spelling.lay_out_load(load, layouts.loaded, descriptor=not (uneven or layouts.loaded.order))
         if not uneven:

@@ -65,5 +65,5 @@ def operand_layouts(plan: Plan, operand: str, max_columns: int, even: bool) -> O
 
 
 def shares_a_unevenly(params: Params) -> bool:
-    """Whether A's layout is one that LLVM 22's verifiers reject, with no equivalent that they take."""
+    """Whether LLVM 22's verifiers reject A's layout. Unlike B's, it has no equivalent form."""
     return bool(params.k % params.grid[1])

@@ -155,10 +155,8 @@ def bufferize(module: Handle, plan: Plan) -> Handle:
         )
         if plan.boundary is Boundary.TENSORS:
             clean_up(function_of(module, plan, "vector.contract"))
-            module = run_passes(
-                module,
-                "buffer-results-to-out-params modify-public-functions=true hoist-static-allocs=true",
-            )
+            options = "modify-public-functions=true hoist-static-allocs=true"
+            module = run_passes(module, f"buffer-results-to-out-params {options}")
         function = function_of(module, plan, "vector.contract")
     clean_up(function)
     apply_patterns(function, memref.apply_patterns_memref_fold_memref_alias_ops)
