@@ -4,6 +4,8 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from kernels import B580, cpu_session, tiles
 
 from xeschedule.insight.conversions import Block, Movement
@@ -48,8 +50,8 @@ CASES = {
 }
 
 
-def lowered(problem, given):
-    program, params = program_of(problem), choose(problem, B580, given)
+def lowered(problem, values):
+    program, params = program_of(problem), choose(problem, B580, values)
     return program, params, read_ownership(program, 0, params, B580)
 
 
@@ -100,7 +102,23 @@ def sample(kernel):
 
 @pytest.mark.parametrize("case", CASES)
 def test_ownership_agrees_with_the_messages_sent(case):
-    program, params, owned = lowered(*CASES[case])
+    assert_agrees(*CASES[case])
+
+
+@settings(max_examples=5)
+@given(
+    st.builds(
+        Matmul, *[st.integers(1, 150)] * 3, transpose_a=st.booleans(), transpose_b=st.booleans()
+    ),
+    st.tuples(*[st.sampled_from([16, 32, 48])] * 3),
+    st.tuples(*[st.integers(1, 3)] * 2),
+)
+def test_ownership_agrees_on_drawn_tiles(problem, subgroup, grid):
+    assert_agrees(problem, tiles(subgroup[0] * grid[0], subgroup[1] * grid[1], *subgroup))
+
+
+def assert_agrees(problem, values):
+    program, params, owned = lowered(problem, values)
     kernel = compile_layer(program, 0, params, B580)
     sent, want = traced(program, kernel, sample(kernel)), predicted(owned, kernel, sample(kernel))
     assert sent.keys() == want.keys()
@@ -110,9 +128,15 @@ def test_ownership_agrees_with_the_messages_sent(case):
         if key[3] != "prefetch" or owned.operands[key[2]].distance == 1:
             assert sent[key] == want[key], key
 
+    for name, operand in owned.operands.items():
+        planned = params.operand(name, operand.transposed)
+        loads = [block.shape for block in operand.load.instructions(0)]
+        assert loads == [planned.load] * planned.load_messages
+        if operand.prefetch:  # Neighbouring shares of one subgroup may be joined as well.
+            assert len(operand.prefetch.instructions(0)) <= planned.prefetch_messages
     assert owned.dpas == dpas_per_step(params.sg_d0, params.sg_d1, params.k)
     assert all(each.movement is Movement.NONE for each in owned.conversions)
-    fill, (columns, rows, batch) = Fill(CASES[case][0], params, B580), kernel.launch.groups
+    fill, (columns, rows, batch) = Fill(problem, params, B580), kernel.launch.groups
     assert fill.grid == (batch, rows, columns)
     for turn in range(rows * columns):
         _, row, column = kernel.tile_of((turn % columns, turn // columns, 0))
@@ -145,7 +169,7 @@ def test_the_comparison_notices_a_wrong_order():
 
 
 @pytest.mark.parametrize(
-    ("problem", "given", "operands"),
+    ("problem", "values", "operands"),
     [
         (Matmul(64, 64, 64), tiles(32, 32, 32, 32, 32, 32, 32, 32, 32), "ab"),
         (Matmul(64, 64, 64), tiles(32, 32, 32, 32, 32, 8, 32, 16, 16), ""),
@@ -153,5 +177,5 @@ def test_the_comparison_notices_a_wrong_order():
         (Matmul(96, 96, 64), tiles(32, 96, 16, 32, 32, 16, 16, 16, 16), "a"),
     ],
 )
-def test_each_live_conversion_is_listed_once(problem, given, operands):
-    assert "".join(each.operand for each in lowered(problem, given)[2].conversions) == operands
+def test_each_live_conversion_is_listed_once(problem, values, operands):
+    assert "".join(each.operand for each in lowered(problem, values)[2].conversions) == operands

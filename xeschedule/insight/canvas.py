@@ -19,7 +19,7 @@ INK, MUTED = "#1f2933", "#616e7c"
 SMALLEST_FONT, LABEL_FONT = 4.5, 9.0
 LETTER_WIDTH = 0.64  # of a digit, as a part of the font's size
 STYLE = {
-    "font.family": ["DejaVu Sans", "sans-serif"],
+    "font.sans-serif": ["DejaVu Sans", "Verdana"],
     "hatch.linewidth": 0.4,
     "svg.fonttype": "none",
     "svg.hashsalt": "xeschedule",
