@@ -123,6 +123,13 @@ def test_the_benchmarks_baseline_is_exact_with_our_software_builtins(mlir_opt_23
     assert_correct(problem, stock_llvm.lower(*kernel))
 
 
+@pytest.mark.parametrize(
+    "sizes", [(1000, 4096, 4096), (768, 3072, 768), (128, 96, 64), (24, 80, 48)]
+)
+def test_a_schedule_gets_default_tiles_that_stock_llvm_22_can_lower(mlir_opt_22, tmp_path, sizes):
+    assert "llvm.func @payload_kernel" in apply_stock(tmp_path, 22, ["--sizes", *sizes], "final")
+
+
 def test_the_two_forms_differ_only_in_the_layouts():
     forms = [emit("--schedule", "--llvm", v, "--stop-at", "xegpu-initial") for v in (22, 23)]
     first, second = (re.sub(r"//.*\n", "", text) for text in forms)

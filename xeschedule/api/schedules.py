@@ -44,12 +44,13 @@ class Schedule:
         self._payload = None if payload is None else load_payload(payload, function)
         if self._payload:
             self._program = self._payload.program
-            self._params = choose_for_program(self._program, self._target, request)
+            self._params = choose_for_program(self._program, self._target, request, stock=True)
         else:
             activation = "relu" if has_relu else None
             problem = Matmul(*[TYPICAL_SIZE] * 3, bias=has_bias, activation=activation)
             self._program = program_of(problem)
-            self._params = [choose(problem, self._target, request.given(None, self._target))]
+            given = request.given(None, self._target)
+            self._params = [choose(problem, self._target, given, stock=True)]
 
     @property
     def params(self) -> Mapping[str, int]:

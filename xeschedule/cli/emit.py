@@ -47,7 +47,7 @@ def main(args: argparse.Namespace) -> int:
     request, target, payload = request_of(args), get_target(args.target), payload_of(args)
     if args.output and payload.path and args.output.exists() and args.output.samefile(payload.path):
         raise InputError(f"-o {args.output} would overwrite the payload; name another file")
-    params = choose_for_program(payload.program, target, request)
+    params = choose_for_program(payload.program, target, request, stock=args.schedule)
 
     from xeschedule.kernel.binary import embed_binaries
     from xeschedule.schedule.lower import lower_payload

@@ -19,29 +19,37 @@ from xeschedule.payloads.program import Program
 from xeschedule.targets import DPAS_K, DPAS_M, DPAS_N, REGISTER_BYTES, Target
 
 SPARE_REGISTERS = 32  # for addresses, message descriptors and the epilogue
-# Stock LLVM can apply the schedule only when the tiles divide the problem. That is worth this
-# much estimated speed on each axis, and any amount on a small problem.
+# Stock LLVM can apply the schedule only when the tiles divide the problem, and LLVM 22 only when a
+# row of subgroups divides k. Each is worth this much speed, and any amount on a small problem.
 DIVIDING_BONUS = 1.05
 SMALL_SIZE = 512
 
 
 def choose(
-    problem: Matmul, target: Target, given: Mapping[str, int], *, strict: bool = True
+    problem: Matmul,
+    target: Target,
+    given: Mapping[str, int],
+    *,
+    strict: bool = True,
+    stock: bool = False,
 ) -> Params:
     """Complete and legal parameters that keep the given values, or InputError.
 
     Without `strict`, a tiling that cannot fit the registers is completed too, to be priced.
+    With `stock`, tiles that a stock LLVM can lower are worth any amount of speed.
     """
-    return _choose(problem, target, tuple(read_values(given.items()).items()), strict)
+    return _choose(problem, target, tuple(read_values(given.items()).items()), strict, stock)
 
 
-def choose_for_program(program: Program, target: Target, request: Request) -> list[Params]:
+def choose_for_program(
+    program: Program, target: Target, request: Request, *, stock: bool = False
+) -> list[Params]:
     """One set for each layer."""
     chosen = []
     for index, layer in enumerate(program.layers):
         given = request.given(layer.problem, target)
         try:
-            chosen.append(choose(layer.problem, target, given))
+            chosen.append(choose(layer.problem, target, given, stock=stock))
         except InputError as error:
             if len(program.layers) == 1:
                 raise
@@ -53,13 +61,14 @@ def choose_for_program(program: Program, target: Target, request: Request) -> li
 
 @functools.lru_cache(maxsize=4096)
 def _choose(
-    problem: Matmul, target: Target, given: tuple[tuple[str, int], ...], strict: bool
+    problem: Matmul, target: Target, given: tuple[tuple[str, int], ...], strict: bool, stock: bool
 ) -> Params:
     space = completions(problem, dict(given), strict=strict)
     p = space.columns
     aligned = not (problem.m % DPAS_M or problem.n % DPAS_N or problem.k % DPAS_K)
     sizes = {"wg_d0": problem.m, "wg_d1": problem.n, "k": problem.k}
     ragged = sum((size % p[name] > 0) * aligned for name, size in sizes.items())
+    ragged += (p["k"] % (p["wg_d1"] // p["sg_d1"]) > 0) * aligned
     small = problem.m * problem.n * problem.k <= SMALL_SIZE**3
     small &= max(sizes.values()) <= 2 * SMALL_SIZE
     # Each of these outranks the next, and all outrank the estimate. Smaller is better.
@@ -68,7 +77,7 @@ def _choose(
         # The model was fitted to no kernel with a larger accumulator, or with 128 registers.
         4 * p["sg_d0"] * p["sg_d1"] > REGISTER_BYTES * p["grf"] // 2,
         p["grf"] != 256,
-        ragged * small,
+        ragged * (small or stock),
         p["nb_prefetch"] == 0,
     )
     keep = np.arange(len(space))
