@@ -127,7 +127,9 @@ def test_the_benchmarks_baseline_is_exact_with_our_software_builtins(mlir_opt_23
     "sizes", [(1000, 4096, 4096), (768, 3072, 768), (128, 96, 64), (24, 80, 48)]
 )
 def test_a_schedule_gets_default_tiles_that_stock_llvm_22_can_lower(mlir_opt_22, tmp_path, sizes):
-    assert "llvm.func @payload_kernel" in apply_stock(tmp_path, 22, ["--sizes", *sizes], "final")
+    assert "spir_kernelcc @payload_kernel" in apply_stock(
+        tmp_path, 22, ["--sizes", *sizes], "final"
+    )
 
 
 def test_the_two_forms_differ_only_in_the_layouts():
