@@ -12,6 +12,7 @@ from xeschedule.cli.options import (
     padding_notices,
     payload_of,
     request_of,
+    require_writable,
 )
 from xeschedule.errors import InputError
 from xeschedule.schedule.plan import LLVM_VERSIONS
@@ -44,9 +45,9 @@ def main(args: argparse.Namespace) -> int:
         )
     if args.native and (args.schedule or not is_final):
         raise InputError("--native is for the payload at the final stage; leave it out")
+    if to_file := args.output and str(args.output) != "-":
+        require_writable("-o", args.output, args)
     request, target, payload = request_of(args), get_target(args.target), payload_of(args)
-    if args.output and payload.path and args.output.exists() and args.output.samefile(payload.path):
-        raise InputError(f"-o {args.output} would overwrite the payload; name another file")
     params = choose_for_program(payload.program, target, request, stock=args.schedule)
 
     from xeschedule.kernel.binary import embed_binaries
@@ -68,7 +69,7 @@ def main(args: argparse.Namespace) -> int:
         if stage > 0:
             padding_notices(payload.program)
         text = str(module)
-    if args.output and str(args.output) != "-":
+    if to_file:
         args.output.write_text(text, encoding="utf-8")
     else:
         sys.stdout.write(text)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import json
-import os
 from pathlib import Path
 
 from xeschedule.cli.options import (
@@ -13,6 +12,7 @@ from xeschedule.cli.options import (
     padding_notices,
     payload_of,
     request_of,
+    require_writable,
 )
 from xeschedule.errors import InputError
 from xeschedule.targets import get_target
@@ -30,7 +30,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     if args.plot:
-        _check_plot(args)
+        if args.plot.suffix.lower() not in PLOT_SUFFIXES:
+            suffixes = " or ".join(PLOT_SUFFIXES)
+            raise InputError(f"--plot writes {suffixes}; {args.plot} ends in neither")
+        require_writable("--plot", args.plot, args)
 
     from xeschedule.model.defaults import choose_for_program
 
@@ -60,16 +63,3 @@ def main(args: argparse.Namespace) -> int:
     else:
         print("\n".join(map(render_screen, explanations)), end="")
     return 0
-
-
-def _check_plot(args: argparse.Namespace) -> None:
-    path: Path = args.plot
-    if path.suffix.lower() not in PLOT_SUFFIXES:
-        raise InputError(f"--plot writes {' or '.join(PLOT_SUFFIXES)}; {path} ends in neither")
-    if path.is_dir() or not path.parent.is_dir():
-        raise InputError(f"--plot must name a file in a folder that exists, not {path}")
-    if not os.access(path if path.exists() else path.parent, os.W_OK):
-        raise InputError(f"cannot write {path}: permission denied")
-    for source in map(Path, filter(None, (args.params, args.payload))):
-        if path.exists() and source.exists() and path.samefile(source):
-            raise InputError(f"--plot would overwrite the input {source}; name another file")

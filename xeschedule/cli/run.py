@@ -4,11 +4,16 @@ from __future__ import annotations
 
 import argparse
 import json
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from xeschedule.cli.options import add_problem_options, notice, payload_of, request_of
+from xeschedule.cli.options import (
+    add_problem_options,
+    notice,
+    payload_of,
+    request_of,
+    require_writable,
+)
 from xeschedule.errors import InputError, WrongResultError
 from xeschedule.targets import Target, get_target
 
@@ -43,7 +48,7 @@ def main(args: argparse.Namespace) -> int:
     if args.seed < 0:
         raise InputError(f"--seed must be 0 or more, not {args.seed}")
     if args.output:
-        _require_writable(args)
+        require_writable("--output", args.output, args)
     inputs = _read_inputs(args.inputs, program) if args.inputs else None
 
     from xeschedule.kernel.compiler import build_program
@@ -76,17 +81,6 @@ def main(args: argparse.Namespace) -> int:
     if not report.correct:
         raise WrongResultError(report.message)
     return 0
-
-
-def _require_writable(args: argparse.Namespace) -> None:
-    path: Path = args.output
-    if path.is_dir() or not path.parent.is_dir():
-        raise InputError(f"--output must name a file in a folder that exists, not {path}")
-    if not os.access(path if path.exists() else path.parent, os.W_OK):
-        raise InputError(f"cannot write {path}: permission denied")
-    for source in map(Path, filter(None, (args.inputs, args.params, args.payload))):
-        if path.exists() and source.exists() and path.samefile(source):
-            raise InputError(f"--output would overwrite the input {source}; name another file")
 
 
 def _read_inputs(path: Path, program: Program) -> dict[str, Array]:
