@@ -36,6 +36,12 @@ def test_every_spelling_means_the_same(text, tmp_path):
     assert read_conversions(saved(tmp_path, text)) == [WANTED]
 
 
+def test_a_name_that_json_escapes_in_halves_is_joined(tmp_path):
+    name = "\N{ROCKET} A"
+    (read,) = read_conversions(saved(tmp_path, json.dumps([AS_JSON | {"name": name}])))
+    assert read.name == name
+
+
 def changed(old, new):
     assert old in ENTRY
     return f"- {{{ENTRY}}}\n- {{{ENTRY.replace(old, new)}}}"

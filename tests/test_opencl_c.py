@@ -107,6 +107,12 @@ def test_a_ready_payload_builds_without_scratch(path, ocloc):
     assert_no_scratch(build, render_build(build))
 
 
+@pytest.mark.parametrize("sizes", [(512, 512, 512), (4096, 2048, 4096)])
+def test_the_loop_is_not_unrolled_until_it_spills(sizes, ocloc):
+    build = built(program_of(Matmul(*sizes, bias=True, activation="relu")))
+    assert_no_scratch(build, render_build(build))
+
+
 def with_epilogue(dtype, steps, rows):
     """Row r of the output is the r-th of `steps(chain, x, y)`, on matrices x and y."""
     chain = Chain()

@@ -84,6 +84,8 @@ def _conversion(entry: object, number: int) -> Conversion:
         name = values.get("name") or f"conversion {number}"
         if not isinstance(name, str):
             raise InputError(f"the name must be text, not {describe(name)}")
+        # JSON escapes some characters as two halves, which YAML's reader leaves apart.
+        name = name.encode("utf-16", "surrogatepass").decode("utf-16", "replace").strip()
         shape, dtype = _tile_type(values["type"])
         layouts = []
         for side in ("source", "target"):

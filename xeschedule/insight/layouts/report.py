@@ -57,13 +57,11 @@ def as_text(trial: Trial) -> str:
         rows += [("result", OUTCOMES["ok"]), *[("cost", trial.reason or "")] * bool(trial.reason)]
     else:
         rows.append(("result", f"{OUTCOMES[trial.outcome]}: {trial.reason}"))
-    if trial.counts:
+    if trial.counts and trial.baseline_counts:
         added = f"{trial.added('data_instructions'):+} instructions on the data"
-        added += f", {trial.added('messages'):+} messages"
-        spill = f"; {trial.counts.scratch_bytes} bytes of scratch" * bool(
-            trial.counts.scratch_bytes
-        )
-        rows.append(("cost", f"{added}{spill} (counted)"))
+        rows.append(("cost", f"{added}, {trial.added('messages'):+} messages (counted)"))
+        if spilled := max(trial.counts.scratch_bytes, trial.baseline_counts.scratch_bytes):
+            rows.append(("", f"spills of {spilled} bytes blur these counts; try a smaller tile"))
     if trial.seconds and trial.baseline_seconds:
         times = (
             f"{trial.seconds * 1e6:.1f} us, and {trial.baseline_seconds * 1e6:.1f} us without it"

@@ -70,7 +70,7 @@ def _builtin(op: ir.Operation, kind: str) -> str:
 def _name_coordinates(code: Code, op: ir.Operation, surface: Sequence[Value], prefix: str) -> str:
     """Gives the block's place among its neighbours, as `_row_column`.
 
-    The shortest name wins, so a row that A shares with the output is just `row`.
+    The name of fewest words wins, so a row that A shares with the output is just `row`.
     """
     base, *_, x, y = surface
     if base.operands:
@@ -81,7 +81,8 @@ def _name_coordinates(code: Code, op: ir.Operation, surface: Sequence[Value], pr
         origin, offset = _origin_of(coordinate)
         place += f"_{offset // size}"
         if origin.op not in ("constant", "variable", "call"):
-            code.roles[origin] = min(code.roles.get(origin, prefix + name), prefix + name, key=len)
+            names = code.roles.get(origin, prefix + name), prefix + name
+            code.roles[origin] = min(names, key=lambda each: each.count("_"))
     return place
 
 

@@ -93,6 +93,8 @@ class Printer:
         self._lines.append([])
         self._statements(loop.body)
         body = _indented(self._lines.pop())
+        # From C, Intel's compiler may unroll the whole loop even when it is given another factor.
+        self._lines[-1].append("#pragma unroll 1  // Unrolled whole, the loop may spill.")
         self._lines[-1] += [f"for (uint {k} = {start}; {k} < {end}; {k} += {step}) {{", *body, "}"]
 
     def _message(self, message: Message) -> None:

@@ -203,7 +203,11 @@ def binary(operator: str, left: Value, right: Value) -> Value:
             return constant(0)
         if operator == "%":
             return left if left.most < number else _bounded("%", left, right)
-    return node(operator, left.type, left, cast(right, left.type))
+    # Where it cannot wrap around, a difference is no more than what it is taken from.
+    is_less = right.most <= (left.number or 0) or (right.op == "%" and right.operands[0] == left)
+    shrinks = left.type == UINT and (operator in ("/", "%") or (operator == "-" and is_less))
+    most = left.most if shrinks else math.inf
+    return node(operator, left.type, left, cast(right, left.type), most=most)
 
 
 def terms_of(value: Value) -> list[Value]:
