@@ -67,8 +67,9 @@ def _choose(
     p = space.columns
     aligned = not (problem.m % DPAS_M or problem.n % DPAS_N or problem.k % DPAS_K)
     sizes = {"wg_d0": problem.m, "wg_d1": problem.n, "k": problem.k}
-    ragged = sum((size % p[name] > 0) * aligned for name, size in sizes.items())
-    ragged += (p["k"] % (p["wg_d1"] // p["sg_d1"]) > 0) * aligned
+    remainders = [size % p[name] for name, size in sizes.items()]
+    remainders.append(p["k"] % (p["wg_d1"] // p["sg_d1"]))
+    ragged = np.count_nonzero(remainders, axis=0) * aligned
     small = problem.m * problem.n * problem.k <= SMALL_SIZE**3
     small &= max(sizes.values()) <= 2 * SMALL_SIZE
     # Each of these outranks the next, and all outrank the estimate. Smaller is better.
@@ -85,7 +86,7 @@ def _choose(
         values = np.asarray(flaw)[keep]
         keep = keep[values == values.min()]
     finalists = Space(space.table[keep])
-    speed = estimate_table(problem, finalists, target) / DIVIDING_BONUS ** np.asarray(ragged)[keep]
+    speed = estimate_table(problem, finalists, target) / DIVIDING_BONUS ** ragged[keep]
     return finalists[int(speed.argmax())]
 
 
