@@ -85,7 +85,7 @@ def test_bad_input_gets_one_clear_message(words, cause):
 @pytest.mark.parametrize("place", [[], ["--params"], ["--studdy"]])
 @pytest.mark.parametrize("url", ["postgresql://me:s3@cret@db/x", "postgresql://db?password=s3cret"])
 def test_a_misplaced_url_keeps_its_password(place, url):
-    done = cli("tune", *place, url)
+    done = cli("tune", *place, url, "--verbose")
     assert done.returncode == 2
     assert not re.search("s3|cret", done.stderr)
 
@@ -154,6 +154,8 @@ def test_native_code_is_written_and_embedded(ocloc, tmp_path):
     assert cli("compile", *SMALL, "--native", "-o", tmp_path).returncode == 0
     (kernel,) = json.loads((tmp_path / "launch.json").read_text())["kernels"]
     assert (tmp_path / kernel["native"]).read_bytes()[:4] == b"\x7fELF"
+    assert cli("compile", *RAGGED, "-o", tmp_path).returncode == 0
+    assert not (tmp_path / kernel["native"]).exists()  # It would be another kernel's.
     assert r'"\7FELF' in cli("emit", *SMALL, "--native").stdout
 
 

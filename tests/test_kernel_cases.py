@@ -168,6 +168,12 @@ def test_the_largest_grids_compile(problem):
     assert kernel.launch.groups == (1, -(-problem.m // 8), problem.batch or 1)
 
 
+def test_gelu_does_not_spill(ocloc):
+    """Read from the binary itself, so that a fault of the reader cannot hide one."""
+    kernel = compiled(Matmul(4096, 4096, 4096, bias=True, activation="gelu"))
+    assert b"spill_size" not in build_native(kernel.launch, TARGETS["b580"]).binary
+
+
 @pytest.mark.parametrize("k", [256, 1056])
 def test_a_short_k_loop_is_not_unrolled_into_spills(ocloc, k):
     stats = build_native(

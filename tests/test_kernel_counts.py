@@ -6,7 +6,11 @@ from xeschedule import Matmul
 from xeschedule.kernel.counts import NativeStats, count
 from xeschedule.kernel.native import build_native
 
-INFO = "kernels: [{execution_env: {grf_count: 128, spill_size: 640, private_size: 64}}]"
+INFO = """
+kernels:
+  - {name: Intel_Symbol_Table_Void_Program, execution_env: {grf_count: 256}}
+  - {name: ours, execution_env: {grf_count: 128, spill_size: 640, private_size: 64}}
+"""
 LISTING = """
 L0:
 (W)     mov (1|M0)       r8.4<1>:ud    16383:w

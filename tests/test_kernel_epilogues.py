@@ -95,6 +95,17 @@ def test_each_op_matches_numpy(dtype):
         np.testing.assert_allclose(results, want, rtol=tolerance, atol=1e-7, err_msg=name)
 
 
+def test_erf_is_within_a_few_units_in_the_last_place():
+    special = [0, 1, -1, 4, 1e-30, -1e30, np.inf, -np.inf, np.nan]
+    x = np.append(np.linspace(-6, 6, 64 * 256 - len(special)), special).astype(np.float32)
+    chain = Chain()
+    chain.add("math.erf", 0)
+    got = run(Matmul(64, 256, 32), chain, [("mn", "f32", x.reshape(64, 256))]).astype(np.float32)
+    want = scipy.special.erf(x.astype(np.float64)).astype(np.float32)
+    np.testing.assert_array_max_ulp(got.ravel()[:-1], want[:-1], 3)
+    assert np.isnan(got[-1, -1])
+
+
 def test_comparisons_join():
     x = np.broadcast_to(np.arange(32, dtype=np.float32), (8, 32))
     chain = Chain()

@@ -79,6 +79,34 @@ def test_a_schedule_stops_at_sizes_that_its_tiles_do_not_divide(context, sizes):
     caught.value.ir_path.unlink()
 
 
+@pytest.mark.parametrize("style", ["memrefs", "tensors"])
+def test_a_schedule_without_a_payload_finds_out_the_signature(context, style):
+    other = "func.func @other(%x: tensor<4xf32>) -> tensor<4xf32> { return %x : tensor<4xf32> }"
+    module = ir.Module.parse((CASES / f"two_functions_on_{style}.mlir").read_text() + other)
+    schedule = xs.get_schedule_module(stop_at_stage="xegpu-wg", params=PARAMS, function="first")
+    lowered = xs.apply_schedule(schedule, module)
+    assert "xegpu.dpas" in function_text(lowered, "first_kernel")
+    assert ("tensor" in function_text(lowered, "other")) == (style == "memrefs")
+
+
+def test_a_schedule_stops_when_work_would_stay_on_the_host(context):
+    text = str(xs.build_payload(replace(RELU, activation=None)))
+    copy = "%t = tensor.empty() : tensor<128x64xf16>\n%u = linalg.copy ins(%0 : tensor<128x64xf16>)"
+    copy += " outs(%t : tensor<128x64xf16>) -> tensor<128x64xf16>\n%v = linalg.round"
+    copy += " ins(%u : tensor<128x64xf16>) outs(%t : tensor<128x64xf16>) -> tensor<128x64xf16>\n"
+    text = re.sub(r"(%\d+ = linalg.matmul.*?ins\()%0", copy + r"\1%v", text)
+    with pytest.raises(xs.CompileError, match="one matmul and its epilogue"):
+        xs.apply_schedule(xs.get_schedule_module(params=PARAMS), ir.Module.parse(text))
+
+
+def test_a_function_in_a_nested_module_is_refused(context):
+    module = ir.Module.parse(
+        "module { module @inner {" + (CASES / "two_functions_on_tensors.mlir").read_text() + "} }"
+    )
+    with pytest.raises(xs.UnsupportedError, match="nested"):
+        xs.lower(module, function="first")
+
+
 def test_a_bias_beyond_xegpu_wg_points_to_lower():
     with pytest.raises(xs.UnsupportedError, match=r"xs\.lower"):
         xs.get_schedule_module(has_bias=True)
@@ -169,7 +197,8 @@ def test_a_kernel_is_callable_and_can_be_saved(tmp_path):
         lambda: xs.compile(RELU, target="a770"),
         lambda: xs.estimate("model.mlir"),
         lambda: xs.get_schedule_module(params={"auto_k": 24}),
-        lambda: xs.Schedule().text(llvm=21),
+        lambda: xs.Schedule().text(llvm="23"),
+        lambda: xs.apply_schedule(xs.get_schedule_module(), "payload.mlir"),
         lambda: xs.Schedule().append(None),
         lambda: xs.Schedule().append(None, after="xevm", through="tiled"),
         lambda: xs.apply_schedule(xs.build_payload(RELU), xs.build_payload(RELU)),

@@ -20,6 +20,11 @@ from xeschedule.payloads.builders import program_of
 
 NARROW = tiles(64, 128, 32, 32, 32, 32, 16, 32, 16, 8, 16, 8, 16, 2)  # needs no joining
 WIDE = tiles(64, 128, 32, 32, 32)
+ON_MEMREFS = """
+func.func @f(%a: memref<64x64xf16>, %b: memref<64x64xf16>, %c: memref<64x64xf32>) {
+  linalg.matmul ins(%a, %b : memref<64x64xf16>, memref<64x64xf16>) outs(%c : memref<64x64xf32>)
+  return
+}"""
 
 
 def emit(*words):
@@ -167,6 +172,44 @@ def test_llvm_23_accumulates_into_a_tensor_argument(mlir_opt_23, tmp_path):
     assert_correct(Matmul(64, 64, 64), stock_llvm.lower(text, ["a", "b", "c"]))
 
 
+@pytest.mark.parametrize("version", [22, 23])
+def test_a_matmul_on_memrefs_needs_no_normalizing(mlir_opt_22, mlir_opt_23, tmp_path, version):
+    path = tmp_path / "memrefs.mlir"
+    path.write_text(ON_MEMREFS)
+    text = apply_stock(
+        tmp_path,
+        version,
+        [path, *(f"--set={k}={v}" for k, v in tiles(64, 64, k=16).items())],
+        "xegpu-wg",
+    )
+    assert text.count("xegpu.load_nd") == 3
+    assert "iter_args" in text
+    if version == 23:
+        assert_correct(Matmul(64, 64, 64), stock_llvm.lower(text, ["a", "b", "c"]))
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        (
+            "%h = arith.truncf %x : f32 to bf16 %s = arith.mulf %h, %h : bf16 "
+            "%y = arith.extf %s : bf16 to f32",
+            "rounding",
+        ),
+        ("%n = arith.constant 3 : i64 %y = math.fpowi %x, %n : f32, i64", "math.fpowi"),
+    ],
+)
+def test_an_epilogue_that_only_our_reader_makes_right_is_refused(tmp_path, body, cause):
+    path = tmp_path / "payload.mlir"
+    text = emit("--sizes", 64, 64, 64, "--relu", "--stop-at", "initial")
+    new = body.replace("%x", "%in") + " linalg.yield %y : f32"
+    path.write_text(re.sub(r"%\w+ = arith.maximumf.*\n.*linalg.yield.*", new, text))
+    done = cli("emit", path, "--schedule")
+    assert done.returncode == 2
+    assert cause in done.stderr
+    emit(path, "--schedule", "--normalize")
+
+
 def test_normalize_is_the_way_out_for_an_export_with_copies(mlir_opt_23, tmp_path):
     path = CASES / "pytorch" / "linear_relu.mlir"
     refused = cli("emit", path, "--schedule", "--llvm", 23, "--stop-at", "xegpu-wg")
@@ -187,7 +230,7 @@ def test_normalize_is_the_way_out_for_an_export_with_copies(mlir_opt_23, tmp_pat
         ("--activation gelu --llvm 23 --stop-at xegpu-wg", "math.erf", "xs.lower"),
         ("--sizes 77 64 64 --llvm 23 --stop-at tiled", "does not divide M=77", "xs.lower"),
         ("--sizes 64 64 16 --llvm 23 --stop-at tiled", "need padding", "rows of 32"),
-        ("--set auto_group_m=4 --stop-at xegpu-wg", "auto_group_m=4", "set it to 1"),
+        ("--set auto_group_m=4 --stop-at xevm", "auto_group_m=4", "set it to 1"),
         (f"{CASES}/pytorch/mlp_bf16.mlir --stop-at tiled", "a chain of 2", "own function"),
         (f"{CASES}/two_functions_on_memrefs.mlir --function first", "of several", "stop at xevm"),
     ],

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from mlir import ir
 
 from xeschedule.api import ParamsLike, PayloadLike
-from xeschedule.errors import InputError, unknown
+from xeschedule.errors import InputError
 from xeschedule.mlir_support import children, copy_module, in_context
 from xeschedule.model.defaults import choose, choose_for_program
 from xeschedule.params.request import Request
@@ -66,7 +66,7 @@ class Schedule:
     def text(self, stop_at: str = "final", llvm: int = 22) -> str:
         """A file for the stock mlir-opt of that LLVM, as `emit --schedule` writes it."""
         if llvm not in LLVM_VERSIONS:
-            raise unknown("LLVM version", llvm, map(str, LLVM_VERSIONS))
+            raise InputError(f"llvm must be one of the numbers {LLVM_VERSIONS}, not {llvm!r}")
         return schedule_text(self._plan(stop_at, llvm), stop_at, self._target, bool(self._payload))
 
     def append(self, module: ir.Value, after: str = "initial", through: str = "final") -> ir.Value:
@@ -94,9 +94,13 @@ class Schedule:
         if self._payload:
             return plan_standalone(self._payload, self._params, self._target, llvm, stop_at)
         layer = self._program.layers[0]
-        boundary = Boundary.MEMREFS if self._function else Boundary.MODULE
         plan = Plan(
-            layer.problem, self._params[0], self._function, self._target.chip, llvm, boundary
+            layer.problem,
+            self._params[0],
+            self._function,
+            self._target.chip,
+            llvm,
+            Boundary.UNKNOWN,
         )
         refuse(plan, stop_at, feature_obstacles(layer, plan))
         return plan
@@ -121,6 +125,8 @@ def get_schedule_module(
 
 def apply_schedule(schedule: ir.Module, payload: ir.Module) -> ir.Module:
     """Apply a schedule's first op to a copy of `payload`, which a failure thus leaves whole."""
+    if not (isinstance(schedule, ir.Module) and isinstance(payload, ir.Module)):
+        raise InputError("schedule and payload must each be an mlir.ir.Module")
     if [op.name for op in children(schedule)[:1]] != ["transform.named_sequence"]:
         raise InputError("the first op of schedule must be a transform.named_sequence")
     with in_context(payload.context):

@@ -59,6 +59,8 @@ def main(args: argparse.Namespace) -> int:
     if args.schedule:
         plan = plan_standalone(payload, params, target, args.llvm, args.stop_at)
         text = schedule_text(plan, args.stop_at, target)
+        if plan.params.group_m > 1:
+            notice("auto_group_m takes effect only in a rewrite that xeschedule applies at xevm")
         widest = max(plan.operand(operand).load[1] for operand in "ab")
         if args.llvm == 22 and stage > position("xegpu-wg") and widest > BLOCK_COLUMNS:
             notice(f"stock LLVM 22 sends each load of {widest} columns as two of {BLOCK_COLUMNS}")

@@ -75,11 +75,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         return INTERRUPTED
     except Exception as error:
         if "--verbose" in words:
-            traceback.print_exc()
+            print(_masked(traceback.format_exc()), end="", file=sys.stderr)
         message, status = _describe(error)
-        for line in PASSWORD.sub(r"\1\2***", message).splitlines():
+        for line in _masked(message).splitlines():
             print(line if line.startswith(" ") else f"error: {line}", file=sys.stderr)
         return status
+
+
+def _masked(text: str) -> str:
+    return PASSWORD.sub(r"\1\2***", text)
 
 
 def _describe(error: Exception) -> tuple[str, int]:

@@ -12,6 +12,7 @@ import yaml
 LABEL = re.compile(r"(\w+):")
 # An optional (predicate), the opcode with its .suffixes, and the operands.
 INSTRUCTION = re.compile(r"(?:\([^)]*\)\s*)?([a-z]\w*)\S*\s*(.*)")
+SYMBOLS = "Intel_Symbol_Table_Void_Program"  # a dummy kernel, there when tables of constants are
 FILLER = "illegal"  # pads the end of a kernel
 
 
@@ -38,7 +39,7 @@ class NativeStats:
 
 
 def count(assembly: str, ze_info: str) -> NativeStats:
-    kernel = yaml.safe_load(ze_info)["kernels"][0]
+    (kernel,) = (each for each in yaml.safe_load(ze_info)["kernels"] if each["name"] != SYMBOLS)
     environment = kernel["execution_env"]
     scratch = max(
         environment.get("spill_size", 0) + environment.get("private_size", 0),

@@ -40,10 +40,26 @@ def write_build(
         if sources:
             entry["opencl_c"] = _add(files, kernel, "cl", sources[kernel.launch.name].encode())
     files["launch.json"] = (json.dumps(manifest, indent=1) + "\n").encode()
+    stale = _listed_by(folder / "launch.json")
     folder.mkdir(parents=True, exist_ok=True)
+    for name in stale - files.keys():
+        (folder / name).unlink(missing_ok=True)
     for name, content in files.items():
         (folder / name).write_bytes(_allocated(content) if isinstance(content, Buffer) else content)
     return [folder / name for name in files]
+
+
+def _listed_by(manifest: Path) -> set[str]:
+    """The files of an earlier build here, which would pass for part of this one."""
+    try:
+        old = json.loads(manifest.read_bytes())
+        entries = [*old["kernels"], *old["buffers"].values()]
+        names = {
+            each.get(key) for each in entries for key in ("spirv", "native", "opencl_c", "file")
+        }
+    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+        return set()
+    return names & {path.name for path in manifest.parent.iterdir()}
 
 
 def _add(files: dict[str, Any], kernel: Kernel, suffix: str, content: bytes) -> str:
@@ -56,6 +72,8 @@ def _buffer(buffer: Buffer, files: dict[str, Any]) -> dict[str, Any]:
     entry: dict[str, Any] = {"shape": buffer.shape}
     if buffer.padded_shape:
         entry["padded_shape"] = buffer.padded_shape
+    if buffer.declared_shape:
+        entry["declared_shape"] = buffer.declared_shape
     entry |= {"dtype": buffer.dtype, "access": buffer.access}
     if buffer.data is not None:
         entry["file"] = f"{buffer.name}.raw"

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from xeschedule.errors import CompileError
 from xeschedule.kernel.build import Launch
-from xeschedule.kernel.counts import NativeStats, count
+from xeschedule.kernel.counts import SYMBOLS, NativeStats, count
 from xeschedule.targets import Target
 from xeschedule.tools import find_tool, require_tool
 
@@ -50,11 +50,10 @@ def disassemble(binary: bytes, target: Target) -> tuple[str, str]:
         folder = Path(name)
         (folder / "native").write_bytes(binary)
         _ocloc(folder, "disasm", "-file", "native", "-device", target.ocloc_device, "-dump", "dump")
-        listings = list(folder.glob("dump/.text.*.asm"))
+        listings = [p for p in folder.glob("dump/.text.*.asm") if SYMBOLS not in p.name]
         if not listings:
             raise CompileError("ocloc could not disassemble; it needs IGC's libiga64.so", "native")
-        kernel = max(listings, key=lambda path: path.stat().st_size)
-        return kernel.read_text(), (folder / "dump" / ".ze_info").read_text()
+        return listings[0].read_text(), (folder / "dump" / ".ze_info").read_text()
 
 
 def _ocloc(folder: Path, *words: str) -> str:

@@ -171,7 +171,7 @@ def _scalar(step: Step, earlier: Sequence[ir.Value], arguments: Sequence[ir.Valu
     if step.op == "arith.cmpf":
         attributes["predicate"] = ir.IntegerAttr.get(element_type("i64"), int(step.value or 0))
     operands, type = [earlier[index] for index in step.operands], element_type(step.dtype)
-    if not _needs_f32(step.op, operands[0].type):
+    if not needs_f32(step.op, operands[0].type):
         return ir.Operation.create(step.op, [type], operands, attributes).result
     f32, is_test = element_type("f32"), step.dtype == "i1"
     operands = [arith.extf(f32, operand) for operand in operands]
@@ -179,7 +179,7 @@ def _scalar(step: Step, earlier: Sequence[ir.Value], arguments: Sequence[ir.Valu
     return value if is_test else arith.truncf(type, value)
 
 
-def _needs_f32(op: str, type: ir.Type) -> bool:
+def needs_f32(op: str, type: ir.Type) -> bool:
     """Upstream's passes would widen these too, but drop the rounding between one and the next."""
     if isinstance(type, ir.BF16Type):
         return op != "arith.extf"

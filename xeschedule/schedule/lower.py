@@ -14,7 +14,7 @@ from xeschedule.schedule.host import replace_function
 from xeschedule.schedule.pipeline import Hooks, run_stages, start_layer
 from xeschedule.schedule.plan import Plan
 from xeschedule.schedule.stages import STAGES, stages_between
-from xeschedule.schedule.symbols import connected_to, has_tensors
+from xeschedule.schedule.symbols import connected_to, device_work_beside, require_top_level
 from xeschedule.targets import Target
 
 
@@ -30,6 +30,13 @@ def lower_payload(
     module = payload.whole_module()
     if not stages:
         return module
+    name = payload.program.name
+    require_top_level(module, name)
+    if STAGES[-1] in stages and (other := device_work_beside(module, name)):
+        raise UnsupportedError(
+            f"calls tie @{name} to @{other}, whose tensors or linalg ops the LLVM dialect lacks; "
+            "stop at xevm and lower that too, or use compile"
+        )
     with in_context(module.context):
         layers = []
         for index, each in enumerate(params):
@@ -38,7 +45,7 @@ def lower_payload(
             layers.append(layer)
         replace_function(module, payload.program, layers)
         if STAGES[-1] in stages:
-            _convert_to_llvm(module, payload.program.name, plan, hooks)
+            _convert_to_llvm(module, name, plan, hooks)
     return module
 
 
@@ -48,11 +55,6 @@ def _convert_to_llvm(module: ir.Module, function: str, plan: Plan, hooks: Hooks 
     for op in children(module):
         if "sym_name" not in op.attributes or symbol_name(op) not in related:
             outside.body.append(op)
-        elif has_tensors(op):
-            raise UnsupportedError(
-                f"@{function} and its callers still pass tensors, which the LLVM dialect lacks; "
-                "stop at xevm and bufferize them, or lower it in a module without them"
-            )
     run_stages(module, plan, STAGES[-1:], hooks)
     for op in children(outside):
         module.body.append(op)

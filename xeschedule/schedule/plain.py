@@ -7,7 +7,18 @@ from dataclasses import replace
 from mlir import ir
 
 from xeschedule.isolation import in_child_process
-from xeschedule.mlir_support import body_of, children, find, new_context, producer, users
+from xeschedule.mlir_support import (
+    attributes_of,
+    body_of,
+    children,
+    find,
+    new_context,
+    producer,
+    users,
+)
+from xeschedule.payloads.epilogue import SCALAR_OPS
+from xeschedule.payloads.linalg import needs_f32
+from xeschedule.payloads.problem import OUTPUT_TYPES
 from xeschedule.payloads.program import Program
 from xeschedule.schedule.plan import Boundary, Plan
 from xeschedule.schedule.sequence import build_schedule, interpret
@@ -31,13 +42,14 @@ def fit_to_module(plan: Plan, module: ir.Module, name: str) -> Plan:
     function = others.pop(name)
     arguments = [a for a in body_of(function).arguments if isinstance(a.type, ir.RankedTensorType)]
     if not arguments:
-        return replace(plan, function=name, boundary=Boundary.MEMREFS)
+        boundary = Boundary.MEMREFS if has_tensors(function) else Boundary.BUFFERS
+        return replace(plan, function=name, boundary=boundary)
     if not callers_of(module, name) and not any(map(_would_change, others.values())):
         # A matmul that adds to an argument and is returned works in place, and needs no other.
         last = [producer(value) for value in children(function)[-1].operands]
         in_place = any(op and op.name in MATMULS and op.operands[2] in arguments for op in last)
         return replace(
-            plan, function=name, boundary=Boundary.MODULE if in_place else Boundary.TENSORS
+            plan, function=name, boundary=Boundary.UNKNOWN if in_place else Boundary.TENSORS
         )
     uses = []
     for op in children(function):
@@ -59,10 +71,13 @@ def why_not_plain(module: ir.Module, program: Program, plan: Plan) -> str | None
     for op in children(function):
         if op.name not in FRAME + LINALG:
             return f"its {op.name}"
-        if op.name in LINALG and not op.results:
-            return f"its {op.name} on memrefs"
-    if not all(buffer.is_argument for buffer in program.buffers.values()):
-        return "its embedded constants"
+        if op.name in LINALG and op.name not in MATMULS:
+            if not op.results:
+                return f"its {op.name} on memrefs"
+            if reason := _why_not_as_written(op):
+                return reason
+        if op.name == "arith.constant" and isinstance(op.result.type, ir.ShapedType):
+            return "its embedded constants"
     if any(len(program.buffers[view.buffer].shape) != len(view.axes) for view in layer.views):
         return "its operands with dimensions of size 1"
     if len({view.buffer for view in (layer.a, layer.b, *layer.inputs)}) < 2 + len(layer.inputs):
@@ -74,23 +89,44 @@ def why_not_plain(module: ir.Module, program: Program, plan: Plan) -> str | None
     expected = [["linalg.transpose"] * view.is_transposed for view in (layer.a, layer.b)]
     if sources[:2] != expected or sources[2] not in ([], ["linalg.fill"]):
         return "the ops before its matmul"
-    if len(users(matmuls[0].result)) != 1:
+    if len(find(function, "linalg.transpose")) != sum(map(len, expected)):
+        return "its transpose after the matmul"
+    if any(len(users(result)) != 1 for result in matmuls[0].results):
         return "the several uses of its matmul"
     text = str(module)  # The caller's context may rely on threads, which a child does not have.
     try:
         with new_context():
             in_child_process(lambda: _rehearse(ir.Module.parse(text), program.name, plan))
     except RuntimeError:
-        return "its epilogue, which does not fuse"
+        return "ops that do not fuse into one kernel of 16-bit tiles summed in f32"
+    return None
+
+
+def _why_not_as_written(op: ir.Operation) -> str | None:
+    """The reader rewrites or folds much that a stock LLVM would get as it stands."""
+    for inner in find(op)[:-1]:
+        if inner.name in ("linalg.yield", "arith.constant"):
+            continue
+        types = {str(value.type) for value in (*inner.operands, *inner.results)}
+        if inner.name not in SCALAR_OPS or not types <= {*OUTPUT_TYPES, "i1"}:
+            return f"its {inner.name} on {' and '.join(sorted(types))}"
+        if needs_f32(inner.name, inner.operands[0].type):
+            return f"its {inner.name} on {inner.operands[0].type}, whose rounding it would drop"
+    for each in attributes_of(op).get("indexing_maps", ()):
+        axes = [axis.position for axis in each.value.results if isinstance(axis, ir.AffineDimExpr)]
+        if axes != sorted(axes):
+            return "its transpose after the matmul"
     return None
 
 
 def _has_own_maps(matmul: ir.Operation) -> bool:
+    """Whether it does more than share an operand over the batch."""
     if "indexing_maps" not in matmul.attributes:
         return False
-    batch = "b, " * (matmul.name == "linalg.batch_matmul")
-    maps = (f"affine_map<({batch}m, n, k) -> ({batch}{axes})>" for axes in ("m, k", "k, n", "m, n"))
-    return matmul.attributes["indexing_maps"] != ir.Attribute.parse(f"[{', '.join(maps)}]")
+    loops = "bmnk" if matmul.name == "linalg.batch_matmul" else "mnk"
+    maps = [each.value.results for each in matmul.attributes["indexing_maps"]]
+    axes = ["".join(loops[ir.AffineDimExpr(axis).position] for axis in each) for each in maps]
+    return [each.removeprefix("b") for each in axes] != ["mk", "kn", "mn"]
 
 
 def _source(value: ir.Value) -> list[str]:
@@ -106,7 +142,6 @@ def _rehearse(module: ir.Module, name: str, plan: Plan) -> bytes:
     (forall,) = find(function, "scf.forall")
     scope = forall if plan.boundary is Boundary.COPIED else function
     stray = find(scope, "memref.alloc", "memref.copy")
-    stray += [op for op in children(function) if op.name.startswith(("vector.", "linalg."))]
     if stray or len(find(forall, "vector.transfer_write")) != 1:
         raise ValueError("not fused")
     return b""

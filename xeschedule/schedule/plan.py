@@ -15,8 +15,9 @@ class Boundary(Enum):
     """How the function's signature is bufferized. Upstream does that only for a whole module."""
 
     MEMREFS = auto()  # It has no tensors, so the function is bufferized alone.
-    MODULE = auto()  # The module is bufferized, which leaves functions on memrefs as they are.
-    TENSORS = auto()  # Likewise, and results become arguments.
+    BUFFERS = auto()  # Nor has the body: the matmul is on memrefs already.
+    TENSORS = auto()  # The module is bufferized, and results become arguments.
+    UNKNOWN = auto()  # The schedule looks. A tensor that is returned stays a result.
     COPIED = auto()  # Other functions have tensors too: the signature stays, at the cost of copies.
 
 

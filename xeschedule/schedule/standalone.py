@@ -6,8 +6,10 @@ import shlex
 import textwrap
 from collections.abc import Iterator, Sequence
 
+from mlir import ir
+
 from xeschedule.errors import UnsupportedError
-from xeschedule.mlir_support import children, in_context
+from xeschedule.mlir_support import children, find, in_context
 from xeschedule.params.record import Params
 from xeschedule.payloads.linalg import build_module
 from xeschedule.payloads.payload import Payload, load_payload
@@ -18,7 +20,7 @@ from xeschedule.schedule.plan import Plan
 from xeschedule.schedule.rewrites.math_calls import CALLED_OPS
 from xeschedule.schedule.sequence import print_schedule
 from xeschedule.schedule.stages import STAGE_NAMES, position, steps_between
-from xeschedule.schedule.symbols import connected_to
+from xeschedule.schedule.symbols import connected_to, device_work_beside, require_top_level
 from xeschedule.targets import Target
 from xeschedule.version import __version__
 
@@ -40,15 +42,10 @@ def plan_standalone(
     if payload.module is None or position(stop_at) == 0:
         return plan
     module = payload.whole_module()
+    require_top_level(module, program.name)
     with in_context(module.context):
         plan = fit_to_module(plan, module, program.name)
-        obstacles = []
-        if len(connected_to(module, program.name)) < len(children(module)):
-            obstacles.append(("one function of several", "xevm", ""))
-        if reason := why_not_plain(module, program, plan):
-            way = "start from the function that emit --normalize --stop-at initial prints"
-            obstacles.insert(0, (f"@{program.name} with {reason}", "initial", way))
-    refuse(plan, stop_at, iter(obstacles))
+        refuse(plan, stop_at, _module_obstacles(module, program, plan))
     return plan
 
 
@@ -59,6 +56,18 @@ def refuse(plan: Plan, stop_at: str, obstacles: Iterator[Obstacle]) -> None:
             beyond = f" beyond {last}" * (last != "initial")
             advice = "; or ".join(filter(None, ways))
             raise UnsupportedError(f"stock LLVM {plan.llvm} cannot lower {what}{beyond}; {advice}")
+
+
+def _module_obstacles(module: ir.Module, program: Program, plan: Plan) -> Iterator[Obstacle]:
+    if reason := why_not_plain(module, program, plan):
+        way = "start from the function that emit --normalize --stop-at initial prints"
+        yield f"@{program.name} with {reason}", "initial", way
+    # Upstream outlines kernels, and converts host code, only for a whole module.
+    if find(module, "gpu.launch"):
+        yield "a function beside another's gpu.launch", "bufferized", "outline that one first"
+    unrelated = len(connected_to(module, program.name)) < len(children(module))
+    if unrelated or device_work_beside(module, program.name):
+        yield "one function of several", "xevm", ""
 
 
 def _size_obstacles(program: Program, plan: Plan) -> Iterator[Obstacle]:
@@ -76,12 +85,12 @@ def _size_obstacles(program: Program, plan: Plan) -> Iterator[Obstacle]:
 
 
 def feature_obstacles(layer: Layer, plan: Plan) -> Iterator[Obstacle]:
-    if plan.params.group_m > 1:
-        yield f"auto_group_m={plan.params.group_m}", "bufferized", "set it to 1"
     # LLVM 23's own pipeline takes over after xegpu-wg, so what it cannot do has to stop before.
     last = "xegpu-wg" if plan.llvm == 22 else "xegpu-initial"
+    if plan.params.group_m > 1:
+        yield f"auto_group_m={plan.params.group_m}", last, "set it to 1"
     inputs = {view.axes.removeprefix("b") for view in layer.inputs}
-    called = [step.op for step in layer.epilogue if step.op in CALLED_OPS]
+    called = [step.op for step in layer.epilogue if step.op in (*CALLED_OPS, "math.erf")]
     uneven = f"a row of {plan.params.grid[1]} subgroups with auto_k={plan.params.k}"
     for what, present, works_on_23 in (
         ("a bias", "n" in inputs, True),
@@ -124,4 +133,7 @@ def normalized(payload: Payload) -> Payload:
         raise UnsupportedError(
             f"--normalize takes one matmul, not {count}; give each its own function"
         )
+    if padded := [each for each in payload.program.buffers.values() if each.padded_shape]:
+        rows = f"rows of {padded[0].shape[-1]} need padding to {padded[0].allocated_shape[-1]}"
+        raise UnsupportedError(f"--normalize cannot take {padded[0].name}, whose {rows}; {OUR_WAY}")
     return payload if payload.problem else load_payload(build_module(payload.program))

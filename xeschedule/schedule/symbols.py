@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from mlir import ir
 
+from xeschedule.errors import UnsupportedError
 from xeschedule.mlir_support import attributes_of, children, find, symbol_name
 
 
@@ -24,6 +25,21 @@ def connected_to(module: ir.Module, name: str) -> set[str]:
         callers = {other for other, names in references.items() if symbol in names}
         pending |= (references.get(symbol, set()) | callers) - found
     return found
+
+
+def require_top_level(module: ir.Module, name: str) -> None:
+    if name not in symbols_of(module):
+        raise UnsupportedError(f"@{name} is in a nested module; give that module alone")
+
+
+def device_work_beside(module: ir.Module, name: str) -> str | None:
+    """A function tied to `name` by calls that holds more than the last stage can convert."""
+    related = connected_to(module, name) - {name}
+    for symbol, root in symbols_of(module).items():
+        names = [op.name for op in find(root)] if symbol in related else []
+        if names and (has_tensors(root) or any(each.startswith("linalg.") for each in names)):
+            return symbol
+    return None
 
 
 def has_tensors(root: ir.Operation) -> bool:

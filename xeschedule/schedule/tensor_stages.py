@@ -1,10 +1,10 @@
-"""The stages from linalg on tensors to vectors on memrefs."""
+"""The stages from linalg to vectors."""
 
 from __future__ import annotations
 
 from mlir import ir
 from mlir.dialects import transform
-from mlir.dialects.transform import bufferization, loop, memref, structured, tensor, vector
+from mlir.dialects.transform import loop, structured, tensor, vector
 
 from xeschedule.mlir_support import element_type
 from xeschedule.payloads.problem import INPUT_TYPES
@@ -17,7 +17,6 @@ from xeschedule.schedule.handles import (
     match,
     only,
     operand_of,
-    parent,
     run_passes,
 )
 from xeschedule.schedule.plan import Boundary, Plan
@@ -25,7 +24,8 @@ from xeschedule.schedule.plan import Boundary, Plan
 MATMULS = ("linalg.matmul", "linalg.batch_matmul")
 NAMED_ELEMENTWISE = (
     *(f"linalg.{name}" for name in ("broadcast", "elementwise", "map", "add", "sub", "mul", "div")),
-    *(f"linalg.{name}" for name in ("max", "min", "negf", "exp", "tanh", "erf")),
+    *(f"linalg.{name}" for name in ("max", "min", "negf", "exp", "log", "tanh", "erf", "powf")),
+    *(f"linalg.{name}" for name in ("abs", "ceil", "floor", "sqrt", "rsqrt", "square", "select")),
 )
 
 
@@ -42,12 +42,11 @@ def tile(module: Handle, plan: Plan) -> Handle:
     if plan.boundary is Boundary.COPIED:
         _copy_arguments(function, plan)
     structured.structured_generalize(any_op(), match(function, *NAMED_ELEMENTWISE))
-    function = run_passes(function, "linalg-fuse-elementwise-ops")
+    function = run_passes(function, "convert-elementwise-to-linalg", "linalg-fuse-elementwise-ops")
 
-    matmul = only(match(function, *MATMULS))
-    consumers = transform.get_consumers_of_result(any_op(), matmul, 0)
+    # What is left of the epilogue is one generic, or none.
     chain = transform.merge_handles(
-        [transform.select(any_op(), consumers, "linalg.generic"), matmul]
+        [match(function, "linalg.generic"), only(match(function, *MATMULS))]
     )
     last, earlier = transform.SplitHandleOp(
         [any_op()] * 2, chain, fail_on_payload_too_small=False
@@ -71,7 +70,6 @@ def tile(module: Handle, plan: Plan) -> Handle:
         structured.FuseIntoContainingOp(match(function, "linalg.transpose"), tiled.loops[0])
     apply_patterns(function, tensor.apply_patterns_tensor_fold_tensor_empty)
     clean_up(function)
-    _require_whole_tiles(function, plan)
     return module
 
 
@@ -88,22 +86,22 @@ def _copy_arguments(function: Handle, plan: Plan) -> None:
             structured.structured_promote_tensor(operand_of(op, operand))
 
 
-def _require_whole_tiles(function: Handle, plan: Plan) -> None:
-    """Stop here, since layouts that do not fit their tile abort LLVM or silently lose stores."""
+def _vectorize_whole_tiles(function: Handle, plan: Plan) -> None:
+    """Fails on any other, since layouts that do not fit abort LLVM or silently lose stores."""
     m, n, k = plan.params.wg_d0, plan.params.wg_d1, plan.params.k
 
     def whole(dtype: str) -> Handle:
         operands = (((m, k), dtype), ((k, n), dtype), ((m, n), "f32"))
-        types = [ir.RankedTensorType.get(shape, element_type(name)) for shape, name in operands]
+        types = [ir.VectorType.get(shape, element_type(name)) for shape, name in operands]
         return structured.structured_match(
-            any_op(), function, ops=["linalg.matmul"], filter_operand_types=types
+            any_op(), function, ops=["vector.contract"], filter_operand_types=types
         )
 
-    matmuls = transform.merge_handles([whole(dtype) for dtype in INPUT_TYPES])
-    with ir.Location.name(
-        f"needs a 16-bit matmul into f32 that {m}x{n}x{k} divides; else use xs.lower"
-    ):
-        only(matmuls)
+    why = f"needs a 16-bit matmul into f32 that {m}x{n}x{k} divides; else use xs.lower"
+    with ir.Location.name(why):
+        only(transform.merge_handles([function, match(function, "affine.min")]))  # no partial tile
+        _vectorize(match(function, *MATMULS), create_named_contraction=True)
+        only(transform.merge_handles([whole(dtype) for dtype in INPUT_TYPES]))
 
 
 def _drop_batch_dimension(function: Handle) -> Handle:
@@ -127,7 +125,7 @@ def vectorize(module: Handle, plan: Plan) -> Handle:
     cannot convert.
     """
     function = function_of(module, plan, *MATMULS)
-    _vectorize(match(function, *MATMULS), create_named_contraction=True)
+    _vectorize_whole_tiles(function, plan)
     _vectorize(_linalg_ops(function))
     clean_up(function)
     loop.loop_hoist_loop_invariant_subsets(match(function, "scf.for"))
@@ -139,30 +137,3 @@ def vectorize(module: Handle, plan: Plan) -> Handle:
 
 def _vectorize(ops: Handle, **options: bool) -> None:
     structured.structured_vectorize(ops, [], static_vector_sizes=[], scalable_sizes=[], **options)
-
-
-def bufferize(module: Handle, plan: Plan) -> Handle:
-    """Bufferize in place, and make every transfer address a whole argument."""
-    function = function_of(module, plan, "vector.contract")
-    bufferization.bufferization_eliminate_empty_tensors(function)
-    if plan.boundary in (Boundary.MEMREFS, Boundary.COPIED):
-        function = bufferization.OneShotBufferizeOp(function).result
-    else:
-        module = run_passes(
-            parent(function, "builtin.module"),
-            "one-shot-bufferize bufferize-function-boundaries=true allow-unknown-ops=true"
-            " function-boundary-type-conversion=identity-layout-map",
-        )
-        if plan.boundary is Boundary.TENSORS:
-            clean_up(function_of(module, plan, "vector.contract"))
-            options = "modify-public-functions=true hoist-static-allocs=true"
-            module = run_passes(module, f"buffer-results-to-out-params {options}")
-        function = function_of(module, plan, "vector.contract")
-    clean_up(function)
-    apply_patterns(function, memref.apply_patterns_memref_fold_memref_alias_ops)
-    return module
-
-
-def remove_dead_buffers(module: Handle, plan: Plan) -> Handle:
-    clean_up(function_of(module, plan, "vector.contract"))
-    return module

@@ -26,7 +26,7 @@ OPERATORS |= {"addi": "+", "subi": "-", "muli": "*", "divui": "/", "remui": "%"}
 OPERATORS |= {"andi": "&", "ori": "|", "xori": "^", "shli": "<<", "shrui": ">>"}
 SIGNED_OPERATORS = {"divsi": "/", "remsi": "%", "shrsi": ">>"}
 SAME_NAME = (
-    *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sqrt", "cbrt", "erf", "erfc"),
+    *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sqrt", "cbrt", "erfc"),
     *("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh"),
     *("asinh", "acosh", "atanh", "fma", "copysign", "floor", "ceil", "trunc", "round"),
 )

@@ -10,12 +10,12 @@ from xeschedule.schedule.plan import Plan
 
 # OpenCL C has each of them under the same name.
 CALLED_OPS = tuple(
-    f"math.{name}" for name in ("erf", "erfc", "cbrt", "expm1", "log1p", "asinh", "acosh", "atanh")
+    f"math.{name}" for name in ("erfc", "cbrt", "expm1", "log1p", "asinh", "acosh", "atanh")
 )
 
 
 def call_opencl_math(module: ir.Module, plan: Plan) -> None:
-    """`math.erf %x : vector<8xf32>`  =>  `llvm.call @_Z3erfDv8_f(%x)`"""
+    """`math.cbrt %x : vector<8xf32>`  =>  `llvm.call @_Z4cbrtDv8_f(%x)`"""
     (gpu_module,) = find(module, "gpu.module")
     declared = set()
     convention = ir.Attribute.parse("#llvm.cconv<spir_funccc>")
