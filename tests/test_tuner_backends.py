@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import signal
 import subprocess
 from contextlib import closing
 from dataclasses import replace
@@ -18,7 +19,7 @@ from xeschedule.payloads.payload import load_payload
 from xeschedule.payloads.problem import Matmul
 from xeschedule.runtime.devices import find_devices
 from xeschedule.targets import TARGETS
-from xeschedule.tuner import estimated
+from xeschedule.tuner import backends, estimated
 from xeschedule.tuner.api import tune_one
 from xeschedule.tuner.estimated import ModelEvaluator, counted_estimate
 from xeschedule.tuner.evaluator import Subject
@@ -95,6 +96,53 @@ def test_the_default_races_even_if_a_peer_has_not_finished_it(tmp_path):
     with closing(over([0], Fake(SUBJECT, [FakeDevice(0, tmp_path / "log")], 1, 60))) as evaluator:
         other = Trial("ok", 1e9, binary="other", number=1, params=replace(BASE, nb_prefetch=7))
         assert evaluator.confirm([other], None).ranking[0].params == evaluator.default
+
+
+def test_a_worker_ended_from_outside_blames_no_candidate(tmp_path):
+    signals = (signal.SIGTERM, signal.SIGINT, signal.SIGTERM, signal.SIGTERM)
+    device = FakeDevice(0, tmp_path / "log", signals=signals)
+    first, second = (
+        run(over([0], Fake(SUBJECT, [device], 1, 60)), 1, tmp_path / "s") for _ in "ab"
+    )
+    assert not first.trials
+    assert "ended from outside" in first.complaint
+    assert outcomes(second) == {0: "ok"}
+
+
+def test_a_default_that_crashed_is_tried_again_or_said_not_to_run(tmp_path):
+    device = FakeDevice(0, tmp_path / "log", signals=(signal.SIGKILL,))
+    result = run(over([0, 7], Fake(SUBJECT, [device], 1, 60)))
+    assert (result.best, len(result.ranking)) == (result.default, 2)
+    assert outcomes(result) == {0: "ok", 7: "ok"}
+    result = run(over([1, 7], Fake(SUBJECT, [device], 1, 60)))
+    assert "The default cannot run (build-error)" in result.remark
+
+
+def test_a_job_goes_on_past_an_error_and_delivers_the_rest(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(backends, "matching_gpus", lambda _: [FakeDevice(0, tmp_path / "log")])
+    monkeypatch.setattr("xeschedule.tuner.measured.DeviceEvaluator", Fake)
+    (tmp_path / "job.yaml").write_text("- sizes: [8192, 64, 64]\n- sizes: [64, 64, 64]")
+    words = ("--target", "b580", "--set", "auto_nb_prefetch=0", "--trials", 1, "--json")
+    done = cli("tune", "--job", "job.yaml", *words, "-o", "best.yaml", "--report", "report.html")
+    assert done.returncode == 2
+    large, small = json.loads(done.stdout)["problems"]
+    assert (bool(large["error"]), small["error"], small["best"]["outcome"]) == (True, None, "ok")
+    assert "m: 64" in (tmp_path / "best.yaml").read_text()
+    for text in (done.stderr, (tmp_path / "report.html").read_text()):
+        assert "too large for the device" in text
+
+
+def test_group_m_is_searched_only_on_request():
+    subject = replace(SUBJECT, payload=load_payload(Matmul(256, 256, 64)))
+    asked = replace(subject, search_group_m=True)
+    pinned = replace(asked, pinned={"auto_group_m": 3})
+    plain, wide, held = (
+        Fake(s, [FakeDevice(0, None)], 1, 1).space() for s in (subject, asked, pinned)
+    )
+    assert [set(s.columns["group_m"]) for s in (plain, wide, held)] == [{1}, {1, 2, 4, 8}, {3}]
+    assert len(set(map(bytes, wide.table))) == len(wide) <= len(plain) + 30_000
+    assert asked.key.keys() - subject.key.keys() == {"search_group_m"}
 
 
 def test_when_nothing_works_the_causes_are_counted(tmp_path):

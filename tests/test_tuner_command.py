@@ -139,6 +139,7 @@ def test_a_bad_job_is_refused_before_any_search(folder, text, message):
         (["--report", "a", "-o", "a"], "both -o and --report"),
         (["--set", "auto_k=64"], "no row of table.csv goes with auto_k=64"),
         (["--job", "notes.yaml", "--bias"], "leave out --bias"),
+        (["--search-group-m"], "a replay searches only its table"),
         ([MLP], "a table records one problem"),
     ],
 )
@@ -167,6 +168,30 @@ def test_a_json_file_gets_lighthouses_table(folder):
         4096,
         json.loads(done.stdout)["best"]["params"]["auto_wg_d0"],
     )
+
+
+@pytest.mark.parametrize(("full", "other"), [("--report", "-o"), ("-o", "--report")])
+def test_a_full_disk_spoils_only_its_own_output(folder, full, other):
+    done = cli("tune", "--replay", "table.csv", "--trials", 1, full, "/dev/full", other, "kept")
+    assert done.returncode == 2
+    assert "error: cannot write /dev/full: No space left" in done.stderr
+    assert "best: " in done.stdout
+    assert (folder / "kept").read_text()
+
+
+def test_notes_say_what_an_export_loses_and_a_table_ignores(folder):
+    (folder / "t.csv").write_text("auto_group_m,tflops\n1,60\n4,0\n4,90\n")
+
+    def notes(*words):
+        return cli("tune", "--replay", "t.csv", *words).stderr
+
+    assert "faster" not in notes("-o", "best.yaml") + notes("-o", "best.yaml")
+    slower = notes("-o", "best.yaml", "--set", "auto_group_m=1")
+    assert "90 TFLOP/s, replayed, is replaced by 60" in slower
+    assert "tflops: 60" in (folder / "best.yaml").read_text()
+    said = notes("-o", "best.json", "--set", "auto_grf=128")
+    for words in ("column for auto_grf=128", "key for auto_grf=128", "key for auto_group_m=4"):
+        assert f"has no {words}" in said
 
 
 def test_the_report_stands_alone_and_keeps_text_as_text(folder):

@@ -1,6 +1,7 @@
 """Studies outlive their processes, and can be shared."""
 
 import json
+import math
 import os
 import shutil
 import signal
@@ -9,10 +10,12 @@ import subprocess
 import tempfile
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import optuna
 import pytest
+import sqlalchemy
 from support import cli, missing
 from tuner_fakes import alive, children, start, states, wait_for, write_table
 
@@ -23,7 +26,8 @@ from xeschedule.targets import TARGETS
 from xeschedule.tuner.api import tune
 from xeschedule.tuner.records import Evaluation
 from xeschedule.tuner.sampler import LegalSampler
-from xeschedule.tuner.storage import Database
+from xeschedule.tuner.search import search
+from xeschedule.tuner.storage import Database, parse_place
 from xeschedule.tuner.study import Study
 
 PASSWORD = "s3cr3t-w0rd"
@@ -84,9 +88,82 @@ def test_two_processes_fill_one_study(place, table):
     assert len({str(trial["params"]) for trial in first}) == 60
 
 
-def join(database, key):
+def join(database, key, deadline=0):
     space = legal_space(Matmul(64, 64, 64), TARGETS["b580"], {})
-    return Study(database, "test", key, LegalSampler(space.table, np.ones(len(space)), 0, 0))
+    sampler = LegalSampler(space.table, np.ones(len(space)), 0, 0)
+    return Study(database, "test", key, sampler, deadline)
+
+
+def fill(study, size, evaluate):
+    evaluator = SimpleNamespace(width=1, evaluate=evaluate, remember=lambda trials: None)
+    search(study, evaluator, size, math.inf, lambda trials: None)
+    return study.trials()
+
+
+def test_a_timeout_is_run_again_under_a_longer_deadline():
+    with closing(Database(None)) as database:
+        late = fill(join(database, {}, 5), 2, lambda _: Evaluation("timeout", deadline=5))
+        same, longer = (
+            fill(join(database, {}, each), 2, lambda _: Evaluation("ok", 1.0)) for each in (5, 6)
+        )
+    assert same == late
+    assert [(t.params, t.outcome) for t in longer] == [(t.params, "ok") for t in late]
+
+
+def test_a_failure_that_follows_an_interruption_is_put_back():
+    def evaluate(params):
+        signal.raise_signal(signal.SIGTERM)
+        return Evaluation("build-error", detail="ocloc was ended too")
+
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with closing(Database(None)) as database:
+            with pytest.raises(KeyboardInterrupt):
+                fill(study := join(database, {}), 1, evaluate)
+            assert study.trials() == []
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+def test_the_trials_of_plain_optuna_are_ignored(table, tmp_path):
+    options = {"replay": table, "study": f"sqlite:///{tmp_path}/s.db"}
+    name = tune(Matmul(64, 64, 64), trials=2, **options).main.study
+    study = optuna.load_study(study_name=name, storage=options["study"])
+    study.ask().suggest_int("auto_k", 16, 64, log=True)
+    (told := study.ask()).suggest_categorical("colour", ["red"])
+    study.tell(told, 1e9)
+    study.enqueue_trial({"auto_k": 32})
+    theirs = study.trials[2:]
+    result = tune(Matmul(64, 64, 64), trials=4, **options)
+    assert [trial.number for trial in result.trials] == [0, 1, 5, 6]
+    assert study.trials[2:5] == theirs
+
+
+@pytest.mark.parametrize("step", ["claim", "_let_go"])
+def test_a_lost_server_still_gives_the_best_so_far(server, table, tmp_path, monkeypatch, step):
+    """Our server drops its connections, as it does in a restart."""
+    real, engine = getattr(Study, step), sqlalchemy.create_engine(parse_place(url_of(server)))
+    drop = (
+        "SELECT pg_terminate_backend(pid, 5000) FROM pg_locks "
+        "WHERE locktype = 'advisory' AND objid = 0"
+    )
+
+    def dropping(study, *arguments):
+        if len(study.last_read) == 2:
+            study._database.locks.acquire(0)
+            with engine.connect() as connection:
+                connection.exec_driver_sql(drop)
+            engine.dispose()
+        return real(study, *arguments)
+
+    monkeypatch.setattr(Study, step, dropping)
+    words = ("--sizes", 64, 64, 64 * len(step), "--replay", table, "--study", url_of(server))
+    done = cli("tune", *words, "-o", tmp_path / "best.yaml")
+    assert done.returncode == 2
+    assert "terminating connection" in done.stderr
+    assert "rollback" not in done.stderr
+    assert "2 of 144 candidates tried" in done.stdout
+    assert (tmp_path / "best.yaml").exists()
 
 
 def test_a_peers_trial_is_left_alone_until_the_peer_is_gone(place):

@@ -5,6 +5,7 @@ import itertools
 import json
 import math
 import os
+import signal
 import sqlite3
 import subprocess
 import sys
@@ -13,7 +14,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from xeschedule.errors import CompileError, WrongResultError
+from xeschedule.errors import CompileError, InputError, WrongResultError
 from xeschedule.tuner.tasks import Compiler
 
 
@@ -78,6 +79,7 @@ class FakeDevice:
     kind: str = "fake"
     driver_version: str = "1"
     broken: bool = False
+    signals: tuple = ()  # that end its worker, one in each of the first launches
 
     def __str__(self):
         return "a fake device"
@@ -97,6 +99,8 @@ class FakeRunner:
     """Depth 0 is fastest. Depth 6 has the binary of 7, and 8 is fast only when timed alone."""
 
     def __init__(self, payload, index, device):
+        if payload.problem.m > 4096:
+            raise InputError("too large for the device")
         self.device = device
 
     def load(self, kernels):
@@ -111,6 +115,11 @@ class FakeRunner:
         return "all"
 
     def launch(self):
+        with self.device.log.with_name("launches").open("a") as launches:
+            count = launches.tell()
+            launches.write(".")
+        if count < len(self.device.signals):
+            signal.raise_signal(self.device.signals[count])
         if self.depths == [4]:
             os.abort()
         if self.depths == [5]:

@@ -19,7 +19,7 @@ from xeschedule.cli.options import (
     problem_flags_given,
     request_of,
 )
-from xeschedule.errors import InputError, XeScheduleError
+from xeschedule.errors import InputError
 from xeschedule.tuner.settings import BACKENDS, DEFAULT_TRIALS, Settings
 
 if TYPE_CHECKING:
@@ -41,6 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     size = f"the size that each study should reach (default: {DEFAULT_TRIALS}, unless --timeout)"
     add("--trials", type=int, metavar="N", help=size)
     add("--timeout", type=float, metavar="S", help="start no candidate after this many seconds")
+    add("--search-group-m", action="store_true", help="also try auto_group_m of 2, 4 and 8")
     add("--seed", type=int, default=0, metavar="N", help="default: 0")
     place = f"an SQLite file or a postgresql:// URL (default: {DEFAULT_STUDY})"
     add("--study", default=DEFAULT_STUDY, metavar="FILE|URL", help=place)
@@ -60,7 +61,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from xeschedule.tuner.api import tune_job
+    from xeschedule.tuner.api import TuneError, tune_job
     from xeschedule.tuner.export import check_outputs
     from xeschedule.tuner.progress import ProgressBar
 
@@ -73,18 +74,22 @@ def main(args: argparse.Namespace) -> int:
         study=args.study,
         workers=args.workers,
         deadline=args.deadline,
+        search_group_m=args.search_group_m,
     )
     job = _job_of(args)
     inputs = [args.job, args.replay, *(entry.payload.path for entry in job.entries)]
     check_outputs(args.output, args.report, settings.study, inputs)
     with _terminate_as_interrupt():
         result = tune_job(job, args.target, request_of(args), settings, ProgressBar(notice))
-    _deliver(result, args)
+    unwritten = _deliver(result, args)
     if result.interrupted:
         print("interrupted; the same command goes on from here", file=sys.stderr)
+    if unwritten:
+        raise InputError("\n".join(filter(None, [result.complaint, *unwritten])))
+    if result.interrupted and not any(each.error for each in result.problems):
         return INTERRUPTED
     if result.complaint:
-        raise XeScheduleError(result.complaint)
+        raise TuneError(result)
     return 0
 
 
@@ -99,25 +104,36 @@ def _job_of(args: argparse.Namespace) -> Job:
     return read_job(args.job)
 
 
-def _deliver(result: TuneResult, args: argparse.Namespace) -> None:
-    """Files go first, since whoever reads standard output may have gone."""
+def _deliver(result: TuneResult, args: argparse.Namespace) -> list[str]:
+    """Returns why any file could not be written.
+
+    Files go first, since whoever reads standard output may have gone.
+    """
     from xeschedule.tuner.export import write_params, write_report
     from xeschedule.tuner.summary import as_json, closing_table
 
     found = any(each.ranking for each in result.problems)
+    unwritten = []
     if args.output and found:
-        for remark in write_params(result, args.output):
-            notice(remark)
-        notice(f"wrote the {result.source} best to {args.output}")
+        try:
+            for remark in write_params(result, args.output):
+                notice(remark)
+            notice(f"wrote the {result.source} best to {args.output}")
+        except InputError as error:
+            unwritten.append(str(error))
     if args.report:
-        write_report(result, args.report)
-        notice(f"wrote the report to {args.report}")
+        try:
+            write_report(result, args.report)
+            notice(f"wrote the report to {args.report}")
+        except InputError as error:
+            unwritten.append(str(error))
     if args.json:
         print(json.dumps(as_json(result), indent=2))
     elif found:
         print(closing_table(result))
     if found and not args.output and not args.json:
         notice("the same command with -o FILE.yaml saves the best for --params")
+    return unwritten
 
 
 @contextmanager

@@ -8,13 +8,13 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from xeschedule.errors import InputError
+from xeschedule.errors import InputError, unknown
 from xeschedule.params.keys import describe
 
 MAX_BYTES = 16 * 2**20
@@ -59,6 +59,21 @@ def read_document(path: Path) -> Any:
     if len(documents) > 1:
         raise InputError(f"{path} holds {len(documents)} YAML documents; keep one")
     return documents[0] if documents else None
+
+
+def as_mapping(
+    value: Any, where: str, optional: Iterable[str] | None = None, needed: Sequence[str] = ()
+) -> dict[str, Any]:
+    """A part of a document that must be a mapping. Without `optional`, any key will do."""
+    if not isinstance(value, dict):
+        raise InputError(f"{where}expected keys and values, not {describe(value)}")
+    if optional is not None:
+        known = dict.fromkeys([*needed, *optional])
+        if strange := [name for name in value if name not in known]:
+            raise InputError(f"{where}{unknown('key', strange[0], known)}")
+    if missing := [name for name in needed if name not in value]:
+        raise InputError(f"{where}add {', '.join(missing)}")
+    return value
 
 
 def update_document(path: Path, rewrite: Callable[[Any], str]) -> None:

@@ -12,7 +12,7 @@ from typing import Any
 import yaml
 
 from xeschedule.errors import InputError, unknown
-from xeschedule.params.documents import read_document, update_document
+from xeschedule.params.documents import as_mapping, read_document, update_document
 from xeschedule.params.keys import LIGHTHOUSE_KEYS, describe, read_values, whole_number
 from xeschedule.payloads.problem import Matmul
 from xeschedule.targets import Target
@@ -22,6 +22,7 @@ SOURCES = ("measured", "replayed", "estimated")  # from the most trusted
 _HEADER = "# Written by `xeschedule tune`. Use it with --params.\n"
 _PROBLEM_FIELDS = {each.name: each.default for each in dataclasses.fields(Matmul)}
 _TRANSPOSES = ("transpose_a", "transpose_b")
+_TABLE_ASSUMES = {"auto_grf": 256, "auto_group_m": 1}  # It has no keys for these.
 
 
 @dataclass(frozen=True)
@@ -83,22 +84,41 @@ def read_mapping(mapping: Mapping[str, Any], name: Path | str = "params") -> Con
     return read_values(mapping.items(), f"{name}: ")
 
 
-def write_tuned(path: Path | str, entries: Iterable[TunedEntry]) -> None:
-    """Add entries to a tuned file. Each replaces the one for its problem, target and source."""
+def write_tuned(path: Path | str, entries: Iterable[TunedEntry]) -> list[str]:
+    """Add entries to a tuned file. Each replaces the one for its problem, target and source.
+
+    Returns a note for each that took the place of faster parameters.
+    """
+    notes = []
 
     def rewrite(document: Any) -> str:
-        every = [*_entries_to_keep(document, Path(path)), *entries]
-        latest = {(each.problem, each.target_name, each.source): each for each in every}
+        latest: dict[object, TunedEntry] = {}
+        for new in [*_entries_to_keep(document, Path(path)), *entries]:
+            slot = new.problem, new.target_name, new.source
+            old, latest[slot] = latest.get(slot, new), new
+            if new.tflops and (old.tflops or 0) > new.tflops and old.params != new.params:
+                notes.append(
+                    f"{path} held faster parameters for {new.problem}: {old.tflops:g} TFLOP/s, "
+                    f"{old.source}, is replaced by {new.tflops:g}"
+                )
         body = {"format": FORMAT, "entries": [_entry_fields(each) for each in latest.values()]}
         return _HEADER + yaml.safe_dump(body, sort_keys=False)
 
     update_document(Path(path), rewrite)
+    return notes
 
 
-def write_lighthouse_table(path: Path | str, entries: Iterable[TunedEntry]) -> None:
-    """Add entries to a table, which holds one for each size and has no key for grf or group_m."""
+def write_lighthouse_table(path: Path | str, entries: Iterable[TunedEntry]) -> list[str]:
+    """Add entries to a table, which holds one for each size. Returns notes on what it left out."""
     rows: dict[tuple[int, ...], dict[str, Any]] = {}
+    notes = []
     for entry in entries:
+        notes += [
+            f"lighthouse's table has no key for {key}={entry.params[key]}, so {entry.problem} may "
+            "run at another speed from it; a YAML file keeps every parameter"
+            for key, usual in _TABLE_ASSUMES.items()
+            if entry.params.get(key, usual) != usual
+        ]
         sizes = {axis: getattr(entry.problem, axis) for axis in "mnk"}
         tiles = {theirs: entry.params[ours] for theirs, ours in LIGHTHOUSE_KEYS.items()}
         row = {"layer_kind": "matmul", **sizes, **tiles}
@@ -117,6 +137,7 @@ def write_lighthouse_table(path: Path | str, entries: Iterable[TunedEntry]) -> N
         return json.dumps([*kept, *rows.values()], indent=4) + "\n"
 
     update_document(Path(path), rewrite)
+    return notes
 
 
 def check_output(path: Path | str, *, lighthouse: bool = False) -> None:
@@ -168,12 +189,12 @@ def _tuned_entries(document: dict[str, Any], path: Path) -> list[TunedEntry]:
         )
     if version != FORMAT or not isinstance(document.get("entries"), list):
         raise InputError(f"{path}: a tuned file has `format: {FORMAT}` and a list of `entries`")
-    _check_fields(document, ("format", "entries"), (), f"{path}: ")
+    as_mapping(document, f"{path}: ", ("format", "entries"))
     entries: dict[object, TunedEntry] = {}
     for number, fields in enumerate(document["entries"], 1):
         where = f"{path}, entry {number}: "
-        _check_fields(fields, ("problem", "target", "source", "params"), ("tflops",), where)
-        params = read_values(_mapping(fields["params"], f"{where}params: ").items(), where)
+        as_mapping(fields, where, ("tflops",), needed=("problem", "target", "source", "params"))
+        params = read_values(as_mapping(fields["params"], f"{where}params: ").items(), where)
         problem = read_problem(fields["problem"], where)
         tflops = fields.get("tflops", "null")
         try:
@@ -193,7 +214,7 @@ def _tuned_entries(document: dict[str, Any], path: Path) -> list[TunedEntry]:
 
 def read_problem(fields: Any, where: str) -> Matmul:
     """A mapping of Matmul's fields, as `read_document` gives it."""
-    _check_fields(fields, ("m", "n", "k"), _PROBLEM_FIELDS, where)
+    as_mapping(fields, where, _PROBLEM_FIELDS, needed=("m", "n", "k"))
     try:
         return Matmul(**{name: _scalar(value) for name, value in fields.items()})
     except InputError as error:
@@ -204,7 +225,7 @@ def _table_rows(document: list[Any], path: Path | str) -> list[TableRow]:
     rows = []
     for number, fields in enumerate(document, 1):
         where = f"{path}, entry {number}: "
-        if not _is_matmul(_mapping(fields, where)):
+        if not _is_matmul(as_mapping(fields, where)):
             continue
         stated = {name: fields[name] for name in (*"mnk", *_TRANSPOSES) if name in fields}
         problem = read_problem(stated, where)
@@ -224,18 +245,3 @@ def _scalar(value: Any) -> Any:
     words = {"true": True, "false": False, "null": None, "~": None}
     number = whole_number(value)
     return words.get(str(value).lower(), value) if number is None else number
-
-
-def _mapping(value: Any, where: str) -> dict[str, Any]:
-    if not isinstance(value, dict):
-        raise InputError(f"{where}expected keys and values, not {describe(value)}")
-    return value
-
-
-def _check_fields(value: Any, needed: Iterable[str], optional: Iterable[str], where: str) -> None:
-    known = list(dict.fromkeys([*needed, *optional]))
-    for name in _mapping(value, where):
-        if name not in known:
-            raise InputError(f"{where}{unknown('key', name, known)}")
-    if missing := [name for name in needed if name not in value]:
-        raise InputError(f"{where}add {', '.join(missing)}")

@@ -28,12 +28,13 @@ from xeschedule.params.table import (
 from xeschedule.payloads.problem import Matmul
 from xeschedule.targets import BLOCK_COLUMNS, MAX_SUBGROUPS, REGISTER_BYTES, Target
 
-__all__ = ["Space", "completions", "legal_space"]
+__all__ = ["Space", "completions", "grouped", "legal_space"]
 
 MAX_POINTS = 100_000
 SUBGROUP_TILES = (8, 16, 24, 32, 48, 64, 96, 128)
 GRID_EXTENTS = (1, 2, 3, 4, 6, 8, 16, 32)  # and those that fit the problem exactly
 K_TILES = (16, 32, 64, 128)
+GROUPS = (2, 4, 8)  # of auto_group_m, besides 1
 MAX_WORKGROUP_TILE = 512
 MOST_SUBGROUPS = max(MAX_SUBGROUPS.values())
 
@@ -72,6 +73,18 @@ def legal_space(problem: Matmul, target: Target, pinned: Mapping[str, int]) -> S
     table = np.concatenate(tables)
     _, first = np.unique(_row_keys(table), return_index=True)
     return Space(table[np.sort(first)])
+
+
+def grouped(space: Space, problem: Matmul) -> Space:
+    """The same points with each of GROUPS that gives their workgroups a new order."""
+    columns = space.columns
+    rows, across = -(-problem.m // columns["wg_d0"]), -(-problem.n // columns["wg_d1"])
+    tables = []
+    for group in GROUPS:
+        points = columns | {"group_m": np.full(len(space), group)}
+        is_new = (rows > group // 2) & (across > 1)
+        tables.append(Space.from_columns(select(points, is_new)).table)
+    return Space(np.concatenate(tables))
 
 
 def completions(problem: Matmul, given: Mapping[str, int], *, strict: bool = True) -> Space:

@@ -7,7 +7,7 @@ import os
 import sys
 import time
 from collections.abc import Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -33,6 +33,8 @@ from xeschedule.tuner.study import Study
 if TYPE_CHECKING:
     from mlir import ir
 
+MISHAPS = ("crash", "timeout", "build-error")  # which may have been the machine's fault
+
 
 class Interrupted(KeyboardInterrupt):
     """Ctrl-C during a search. `result` holds the best so far."""
@@ -40,6 +42,16 @@ class Interrupted(KeyboardInterrupt):
     def __init__(self, result: TuneResult) -> None:
         super().__init__()
         self.result = result
+
+
+class TuneError(XeScheduleError):
+    """A search that an error ended, or that has no winner. `result` holds the best so far."""
+
+    def __init__(self, result: TuneResult) -> None:
+        super().__init__(result.complaint)
+        self.result = result
+        self.__cause__ = next((each.error for each in result.problems if each.error), None)
+        self.exit_status = getattr(self.__cause__, "exit_status", self.exit_status)
 
 
 def tune(
@@ -56,11 +68,13 @@ def tune(
     study: str | os.PathLike[str] | None = None,
     workers: int | None = None,
     deadline: float | None = None,
+    search_group_m: bool = False,
     progress: bool = False,
 ) -> TuneResult:
     """Search the parameters that `params` does not pin. The arguments are the command's options.
 
     `study=None` keeps the study in memory. Raises XeScheduleError if no candidate works.
+    An error in mid-search has the best so far in its `result`.
     """
     settings = Settings(
         backend=backend,
@@ -71,6 +85,7 @@ def tune(
         study=study,
         workers=workers,
         deadline=deadline,
+        search_group_m=search_group_m,
     )
     job = Job((Entry("", load_payload(source, function)),))
     listener = ProgressBar() if progress else Progress()
@@ -78,14 +93,17 @@ def tune(
     if result.interrupted:
         raise Interrupted(result)
     if result.complaint:
-        raise XeScheduleError(result.complaint)
+        raise TuneError(result)
     return result
 
 
 def tune_job(
     job: Job, target: str | Target | None, request: Request, settings: Settings, progress: Progress
 ) -> TuneResult:
-    """Whatever is wrong with any of the problems is raised before the first search begins."""
+    """Whatever is wrong with any of the problems is raised before the first search begins.
+
+    An error that shows only later ends that problem's search, and is kept in its result.
+    """
     wanted = job.target if target is None else target
     backend, found = choose_backend(
         settings, None if wanted is None else get_target(wanted), progress.notice
@@ -93,7 +111,10 @@ def tune_job(
     subjects = job.subjects(found, request)
     if settings.replay is not None and len(subjects) > 1:
         raise InputError(f"a table records one problem, and here are {len(subjects)}; give one")
-    evaluators = [backend(subject) for subject in subjects]
+    grouping = settings.search_group_m
+    evaluators = [backend(replace(each, search_group_m=grouping)) for each in subjects]
+    for caveat in filter(None, (each.caveat for each in evaluators)):
+        progress.notice(caveat)
     size = settings.trials or job.trials or (None if settings.timeout else DEFAULT_TRIALS)
     results: list[ProblemResult] = []
     with closing(Database(settings.study)) as database:
@@ -110,6 +131,8 @@ def tune_job(
                 if not results:
                     raise
                 return TuneResult(tuple(results), interrupted=True)
+    if len(results) == 1 and results[0].error and not results[0].trials:
+        raise results[0].error  # There is nothing to deliver.
     return TuneResult(tuple(results))
 
 
@@ -132,43 +155,55 @@ def tune_one(
         "compiler": compiler_version(),
     }
     name = f"{subject.problem}: {evaluator.source} on {evaluator.key['device']}"
-    study = Study(database, name, key, sampler)
     title = ": ".join(filter(None, [subject.name, str(subject.problem)]))
     total = size and min(size, len(space))
 
     def baseline(trials: list[Trial]) -> Trial | None:
         return next((trial for trial in trials if trial.params == default), None)
 
-    def result(verdict: Verdict) -> ProblemResult:
-        return ProblemResult(
-            name=subject.name,
-            problem=subject.problem,
-            target=subject.target,
-            source=evaluator.source,
-            device=evaluator.device,
-            study=study.name,
-            pinned=subject.pinned,
-            space_size=len(space),
-            trials=tuple(trials),
-            ranking=tuple(verdict.ranking),
-            default=verdict.default,
-            remark=verdict.remark,
-        )
-
+    study, verdict, stop = None, None, None
     try:
         with closing(evaluator):
+            study = Study(database, name, key, sampler, evaluator.run_seconds)
             with (progress or Progress()).watch(title, evaluator.source, total) as watcher:
                 search(study, evaluator, size or sys.maxsize, end, watcher)
+            # The winner must be compared with the default, so that gets a second chance.
+            if (first := baseline(study.trials())) and first.outcome in MISHAPS:
+                study.overrule(first.number, evaluator.evaluate(first.params))
             trials = study.trials()
             ranking, first = fastest_first(trials), baseline(trials)
             verdict = evaluator.confirm(ranking, first) if ranking else Verdict([], first, "")
-    except KeyboardInterrupt:
-        trials = study.trials()
-        verdict = Verdict(fastest_first(trials), baseline(trials), evaluator.unconfirmed)
-        raise Interrupted(TuneResult((result(verdict),), interrupted=True)) from None
-    for number, evaluation in verdict.overruled.items():
-        study.overrule(number, evaluation)
-    if verdict.overruled:
-        trials = study.trials()
-        verdict = replace(verdict, default=baseline(trials))
-    return result(verdict)
+        for number, evaluation in verdict.overruled.items():
+            study.overrule(number, evaluation)
+        if verdict.overruled:
+            verdict = replace(verdict, default=baseline(study.trials()))
+    except (KeyboardInterrupt, Exception) as error:
+        stop = error
+        with suppress(XeScheduleError):  # The database may be what failed.
+            if study:
+                study.trials()
+
+    trials = study.last_read if study else []
+    ranking = fastest_first(trials)
+    verdict = verdict or Verdict(ranking, baseline(trials), evaluator.unconfirmed * bool(ranking))
+    remarks = [verdict.remark, evaluator.caveat]
+    if verdict.ranking and verdict.default and (outcome := verdict.default.outcome) != "ok":
+        remarks.append(f"The default cannot run ({outcome}), so the best was not compared with it.")
+    result = ProblemResult(
+        name=subject.name,
+        problem=subject.problem,
+        target=subject.target,
+        source=evaluator.source,
+        device=evaluator.device,
+        study=study.name if study else "",
+        pinned=subject.pinned,
+        space_size=len(space),
+        trials=tuple(trials),
+        ranking=tuple(verdict.ranking),
+        default=verdict.default,
+        remark="\n".join(filter(None, remarks)),
+        error=stop if isinstance(stop, Exception) else None,
+    )
+    if isinstance(stop, KeyboardInterrupt):
+        raise Interrupted(TuneResult((result,), interrupted=True))
+    return result

@@ -21,7 +21,7 @@ from xeschedule.tuner.workers import Failure, Worker
 
 class ModelEvaluator(CompilingEvaluator):
     source = "estimated"
-    unconfirmed = "Its result was not checked, because the search was interrupted."
+    unconfirmed = "Its result was not checked, because the search ended early."
     runner: type = Runner
 
     def __init__(self, subject: Subject, jobs: int, deadline: float | None) -> None:

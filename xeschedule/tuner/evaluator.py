@@ -12,9 +12,10 @@ from typing import Any
 
 import numpy as np
 
+from xeschedule.model.cost import estimate_table
 from xeschedule.model.defaults import choose
 from xeschedule.params.record import Params
-from xeschedule.params.space import Space, legal_space
+from xeschedule.params.space import Space, grouped, legal_space
 from xeschedule.payloads.payload import Payload
 from xeschedule.payloads.problem import Matmul
 from xeschedule.targets import Target
@@ -27,6 +28,7 @@ BUILD_SECONDS = 120.0
 CHECK_SECONDS = 900.0  # The first check works out the reference.
 RUN_SECONDS = 30.0  # and, on top, the time of this many launches at the target's peak:
 RUN_LAUNCHES = 2000
+MOST_GROUPED = 10_000  # points, the model's favourites, that are also tried in groups
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,7 @@ class Subject:
     index: int
     target: Target
     pinned: Mapping[str, int]
+    search_group_m: bool = False
 
     @property
     def problem(self) -> Matmul:
@@ -57,6 +60,7 @@ class Subject:
             "epilogue": [f"{s.op} {s.dtype} {s.operands} {s.value}" for s in layer.epilogue],
             "target": self.target.name,
             "pinned": dict(sorted(self.pinned.items())),
+            **({"search_group_m": True} if self.search_group_m else {}),
         }
 
     def command(self, verb: str, params: Params, *options: str) -> str:
@@ -98,7 +102,9 @@ class Evaluator(ABC):
     device: str  # for people
     key: Mapping[str, Any]  # "device", and all else but the subject that its figures depend on
     width = 1  # how many threads may call `evaluate` at once
-    unconfirmed = ""  # what an interruption leaves undone
+    run_seconds: float = 0  # allowed for a launch
+    unconfirmed = ""  # what an early end leaves undone
+    caveat = ""  # on all of its figures
 
     @abstractmethod
     def space(self) -> Space: ...
@@ -135,10 +141,17 @@ class CompilingEvaluator(Evaluator):
         self.compilers = Pool([Worker(self.compiler, *arguments) for _ in range(jobs)])
 
     def space(self) -> Space:
-        space = legal_space(self.subject.problem, self.subject.target, self.subject.pinned)
-        if self.default in space:
-            return space
-        return Space(np.concatenate([Space.of([self.default]).table, space.table]))
+        subject = self.subject
+        space = legal_space(subject.problem, subject.target, subject.pinned)
+        tables = [space.table]
+        if self.default not in space:
+            tables.insert(0, Space.of([self.default]).table)
+        if subject.search_group_m and "auto_group_m" not in subject.pinned:
+            order = np.argsort(
+                -estimate_table(subject.problem, space, subject.target), kind="stable"
+            )
+            tables.append(grouped(Space(space.table[order[:MOST_GROUPED]]), subject.problem).table)
+        return Space(np.concatenate(tables))
 
     def failed(self, failure: Failure, params: Params, device: str | None) -> Evaluation:
         """`device` is the kind on which it shows, if it takes a launch or a driver."""
@@ -148,7 +161,10 @@ class CompilingEvaluator(Evaluator):
             command = self.subject.command("compile", params, "--native", "-o", "reproduced")
         else:
             command = self.subject.command("run", params, "--device", device)
-        return Evaluation(failure.outcome, detail=str(failure), reproduce=command)
+        deadline = self.run_seconds if failure.outcome == "timeout" else 0
+        return Evaluation(
+            failure.outcome, detail=str(failure), reproduce=command, deadline=deadline
+        )
 
     def close(self) -> None:
         self.compilers.close()

@@ -70,14 +70,18 @@ def write_params(result: TuneResult, path: str | os.PathLike[str]) -> list[str]:
         for each in winners
         if any(each is kept for kept in chosen.values())
     ]
-    (files.write_lighthouse_table if lighthouse else files.write_tuned)(Path(path), entries)
-    return remarks
+    write = files.write_lighthouse_table if lighthouse else files.write_tuned
+    return remarks + write(Path(path), entries)
 
 
 def write_report(result: TuneResult, path: str | os.PathLike[str]) -> None:
     from xeschedule.tuner.report import render  # Matplotlib takes a second to load.
 
-    Path(path).write_text(render(result), encoding="utf-8", errors="replace")
+    page = render(result)
+    try:
+        Path(path).write_text(page, encoding="utf-8", errors="replace")
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
 
 
 def _is_lighthouse(path: Path) -> bool:

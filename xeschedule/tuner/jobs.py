@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from xeschedule.errors import InputError, unknown
-from xeschedule.params.documents import read_document
+from xeschedule.params.documents import as_mapping, read_document
 from xeschedule.params.files import read_problem
 from xeschedule.params.keys import describe, read_values, whole_number
 from xeschedule.params.request import Request
@@ -63,7 +63,7 @@ def read_job(path: Path) -> Job:
         raise InputError(
             f"{path} has format {describe(version)}, and this xeschedule reads format {FORMAT}"
         )
-    _mapping(document, ("format", "target", "trials", "defaults", "problems"), f"{path}: ")
+    as_mapping(document, f"{path}: ", ("format", "target", "trials", "defaults", "problems"))
     problems, target = document.get("problems"), document.get("target")
     if not isinstance(problems, list) or not problems:
         raise InputError(f"{path} must hold `problems:`, a list such as `- sizes: [64, 64, 64]`")
@@ -73,7 +73,7 @@ def read_job(path: Path) -> Job:
     if "trials" in document and (trials is None or trials < 1):
         given = describe(document["trials"])
         raise InputError(f"{path}: trials must be a whole number from 1 up, not {given}")
-    defaults = _mapping(document.get("defaults") or {}, TRAITS, f"{path}, defaults: ")
+    defaults = as_mapping(document.get("defaults") or {}, f"{path}, defaults: ", TRAITS)
     entries = [
         _entry(fields, defaults, path.parent, f"{path}, problem {number}: ")
         for number, fields in enumerate(problems, 1)
@@ -84,12 +84,12 @@ def read_job(path: Path) -> Job:
 def _entry(fields: Any, defaults: Mapping[str, Any], folder: Path, where: str) -> Entry:
     is_module = isinstance(fields, dict) and "payload" in fields
     own = ("payload", "function") if is_module else ("sizes", *"mnk", *TRAITS)
-    fields = dict(_mapping(fields, ("name", "params", *own), where))
+    fields = dict(as_mapping(fields, where, ("name", "params", *own)))
     for key in ("name", "payload", "function"):
         if not isinstance(fields.get(key, ""), str):
             raise InputError(f"{where}{key} must be text, not {describe(fields[key])}")
     name = " ".join(fields.pop("name", "").split())
-    params = _mapping(fields.pop("params", None) or {}, None, f"{where}params: ")
+    params = as_mapping(fields.pop("params", None) or {}, f"{where}params: ")
     pinned = read_values(params.items(), where)
     if is_module:
         return Entry(name, load_payload(folder / fields["payload"], fields.get("function")), pinned)
@@ -99,12 +99,3 @@ def _entry(fields: Any, defaults: Mapping[str, Any], folder: Path, where: str) -
             raise InputError(f"{where}give the sizes once, as `sizes: [M, N, K]`")
         fields |= zip("mnk", sizes, strict=True)
     return Entry(name, load_payload(read_problem({**defaults, **fields}, where)), pinned)
-
-
-def _mapping(value: Any, known: Iterable[str] | None, where: str) -> dict[str, Any]:
-    if not isinstance(value, dict):
-        raise InputError(f"{where}expected keys and values, not {describe(value)}")
-    for key in value:
-        if known is not None and key not in known:
-            raise InputError(f"{where}{unknown('key', key, known)}")
-    return value

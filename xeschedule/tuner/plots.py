@@ -58,7 +58,7 @@ def time_by_parameter(result: ProblemResult) -> str:
     panels = figure.subplots(rows, COLUMNS, sharey=True, squeeze=False).ravel()
     spread = np.random.default_rng(0).uniform(-0.2, 0.2, len(worked))
     for axes, key in zip(panels, keys, strict=False):
-        values = sorted({trial.params[key] for trial in worked})
+        values = sorted({trial.params[key] for trial in (*worked, result.best)})
         places = spread + np.array([values.index(trial.params[key]) for trial in worked])
         _plain(axes).scatter(places[~slow], times[~slow], 12, BLUE, alpha=0.6, linewidths=0)
         axes.plot(places[slow], [ceiling] * slow.sum(), "^", color=GREY, markersize=4)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -26,6 +27,7 @@ class Evaluation:
     reproduce: str = ""  # a shell command that shows it again
     binary: str = ""  # a hash of the machine code
     counted: Mapping[str, float] = field(default_factory=dict)  # in the machine code
+    deadline: float = 0  # of a launch, in the run where it timed out
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,6 +62,7 @@ class ProblemResult:
     ranking: tuple[Trial, ...]
     default: Trial | None  # with a figure that compares with the winner's
     remark: str  # how the winner was confirmed
+    error: Exception | None = None  # that ended the search early
 
     @property
     def title(self) -> str:
@@ -84,7 +87,14 @@ class ProblemResult:
 
     @property
     def complaint(self) -> str:
-        """Why there is no winner."""
+        """Why the search ended early, or has no winner. Otherwise empty."""
+        if self.error is not None:
+            kind = (
+                "" if isinstance(self.error, XeScheduleError) else f"{type(self.error).__name__}: "
+            )
+            return f"the search for {self.title} stopped: {kind}{self.error}"
+        if self.ranking:
+            return ""
         lines = [f"no candidate worked for {self.title}: {self.outcomes or 'none finished'}"]
         for trial in self.failures:
             lines.append(f"  {trial.outcome}: {' '.join(trial.detail.split())}")
@@ -118,11 +128,15 @@ class TuneResult:
 
     @property
     def complaint(self) -> str:
-        """Empty when every problem has a winner."""
-        return "\n".join(each.complaint for each in self.problems if not each.ranking)
+        """Empty when every problem was searched to the end, and has a winner."""
+        return "\n".join(filter(None, (each.complaint for each in self.problems)))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Add every problem's winner to a file that `params` reads, as `tune -o` does."""
+        """Add every problem's winner to a file that `params` reads, as `tune -o` does.
+
+        Its notes, such as that a faster entry was replaced, are logged as warnings.
+        """
         from xeschedule.tuner.export import write_params
 
-        write_params(self, path)
+        for note in write_params(self, path):
+            logging.getLogger("xeschedule").warning("note: %s", note)

@@ -56,6 +56,10 @@ class ReplayEvaluator(Evaluator):
         self.speeds: dict[Params, float] = {}
         self.default = None
         pins = subject.pinned
+        if unseen := [f"{k}={v}" for k, v in pins.items() if k not in table.rows[0].values]:
+            self.caveat = (
+                f"The table has no column for {', '.join(unseen)}: its figures ignore that."
+            )
         rows = [r for r in table.rows if all(pins.get(k, v) == v for k, v in r.values.items())]
         default = choose(subject.problem, subject.target, pins, strict=False)
         faults = []
@@ -112,7 +116,7 @@ def read_table(path: Path) -> Table:
     if not repeats:
         raise InputError(f"{path} has headings and no rows")
     rows = [
-        Row(same[0].line, same[0].values, statistics.median(row.tflops for row in same))
+        Row(same[0].line, same[0].values, statistics.median(_speeds(same) or [0.0]))
         for _, same in sorted(repeats.items())
     ]
     remarks = []
@@ -121,8 +125,14 @@ def read_table(path: Path) -> Table:
     ]:
         remarks.append(f"{path}: ignored the columns {', '.join(map(describe, others))}")
     if merged := sum(len(same) > 1 for same in repeats.values()):
-        remarks.append(f"{path}: {merged} tilings have several rows; each gets their median")
+        remarks.append(
+            f"{path}: {merged} tilings have several rows; each gets the median of those that worked"
+        )
     return Table(path, tuple(rows), tuple(remarks))
+
+
+def _speeds(rows: list[Row]) -> list[float]:
+    return [row.tflops for row in rows if row.tflops]
 
 
 def _lines(path: Path) -> Iterator[tuple[int, list[str]]]:

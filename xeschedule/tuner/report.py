@@ -7,14 +7,7 @@ from html import escape
 
 from xeschedule.tuner import plots
 from xeschedule.tuner.records import ProblemResult, TuneResult
-from xeschedule.tuner.summary import (
-    TILING_HEADINGS,
-    figure,
-    headline,
-    leaders,
-    tally,
-    tiling_cells,
-)
+from xeschedule.tuner.summary import TILING_HEADINGS, headline, leaders, tally, trial_rows
 from xeschedule.version import __version__
 
 HEAD = """<!DOCTYPE html>
@@ -63,6 +56,8 @@ def _section(result: ProblemResult) -> Iterator[str]:
     unit = f"TFLOP/s, {result.source}"
     yield _tag("h2", result.title)
     yield f"<p><b>{escape(headline(result))}</b><br>{escape(result.remark)}</p>"
+    if result.error:
+        yield _tag("p", f"Error: {result.complaint}", "source")
     facts = [f"Device: {result.device}", f"Study: {result.study}", tally(result)]
     if result.pinned:
         facts.append("Pinned: " + ", ".join(f"{k}={v}" for k, v in result.pinned.items()))
@@ -87,12 +82,8 @@ def _section(result: ProblemResult) -> Iterator[str]:
             yield _tag("p", f"Trial {trial.number}, {trial.outcome}: {trial.detail}")
             yield _tag("pre", trial.reproduce) if trial.reproduce else ""
         yield "</details>"
-    rows = [
-        [str(t.number), figure(t.speed) if t.tflops else t.outcome, *tiling_cells(t.params)]
-        for t in result.trials
-    ]
     yield "<details><summary>All trials</summary>"
-    yield _table(["trial", unit, *TILING_HEADINGS], rows)
+    yield _table(["trial", unit, *TILING_HEADINGS], trial_rows(result, result.trials))
     yield "</details>"
 
 

@@ -59,8 +59,7 @@ class LegalSampler(optuna.samplers.BaseSampler):
     def sample_relative(
         self, study: optuna.Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
     ) -> dict[str, Any]:
-        row = self._choose([t for t in study.get_trials(deepcopy=False) if self._row(t) >= 0])
-        return dict(zip(KEYS, self._table[row].tolist(), strict=True))
+        return self.propose(study.get_trials(deepcopy=False))
 
     def sample_independent(
         self,
@@ -70,6 +69,13 @@ class LegalSampler(optuna.samplers.BaseSampler):
         param_distribution: BaseDistribution,
     ) -> Any:
         raise ValueError(f"{param_name} is legal only together with the other parameters")
+
+    def propose(self, trials: Sequence[FrozenTrial]) -> dict[str, int]:
+        row = self._choose([trial for trial in trials if self.holds(trial)])
+        return dict(zip(KEYS, self._table[row].tolist(), strict=True))
+
+    def holds(self, trial: FrozenTrial) -> bool:
+        return self._row(trial) >= 0
 
     def untried(self, trials: Sequence[FrozenTrial]) -> NDArray[np.bool_]:
         mask = np.ones(len(self._table), dtype=bool)

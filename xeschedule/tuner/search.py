@@ -5,6 +5,7 @@ from __future__ import annotations
 import signal
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
@@ -12,9 +13,11 @@ from contextlib import contextmanager
 from xeschedule.tuner.evaluator import Evaluator
 from xeschedule.tuner.records import Evaluation, Trial
 from xeschedule.tuner.study import Claim, Study
+from xeschedule.tuner.workers import Terminated
 
 TICK = 0.1  # seconds between looks at Ctrl-C, and at peers
 PATIENCE = 20.0  # seconds to wait for the last trials of peers, so as to report on them too
+MOST_TERMINATIONS = 3  # of the workers of one trial
 
 
 def search(
@@ -29,7 +32,19 @@ def search(
     Trials under way at `end` are finished. Ctrl-C puts them back, and raises KeyboardInterrupt.
     """
     running: dict[Future[Evaluation], Claim] = {}
+    terminations: Counter[int] = Counter()
     threads = ThreadPoolExecutor(evaluator.width)
+
+    def settle(future: Future[Evaluation], stopping: bool) -> None:
+        claim, error = running.pop(future), future.exception()
+        terminations[claim.trial_id] += isinstance(error, Terminated)
+        if stopping and (error or future.result().outcome != "ok"):
+            study.put_back(claim)  # The signal may have reached its compiler too.
+        elif isinstance(error, Terminated) and terminations[claim.trial_id] < MOST_TERMINATIONS:
+            study.put_back(claim)
+        else:
+            study.finish(claim, future.result())
+
     with _deferred_interrupt() as interrupted:
         try:
             on_trials(trials := study.trials())
@@ -45,13 +60,13 @@ def search(
                     if not (done := wait(running, TICK, FIRST_COMPLETED).done):
                         continue
                     for future in sorted(done, key=lambda each: running[each].trial_id):
-                        study.finish(running.pop(future), future.result())
+                        settle(future, interrupted.is_set())
                 elif in_time and study.held_by_peers and time.monotonic() < last_news + PATIENCE:
                     time.sleep(TICK)
                 else:
                     on_trials(study.trials())
                     break
-                if len(latest := study.trials()) > len(trials):
+                if (latest := study.trials()) != trials:
                     last_news = time.monotonic()
                     on_trials(trials := latest)
                     evaluator.remember(trials)

@@ -24,6 +24,7 @@ class Settings:
     study: str | os.PathLike[str] | None = None
     workers: int | None = None
     deadline: float | None = None
+    search_group_m: bool = False
 
     def __post_init__(self) -> None:
         if self.backend is not None and self.backend not in BACKENDS:
@@ -32,6 +33,10 @@ class Settings:
             raise InputError(f"replay must be the path of a CSV file, not {self.replay!r}")
         if self.backend is not None and self.replay is not None:
             raise InputError(f"a replay needs no backend; leave out the backend {self.backend}")
+        if not isinstance(self.search_group_m, bool):
+            raise InputError(f"search_group_m must be True or False, not {self.search_group_m!r}")
+        if self.search_group_m and self.replay is not None:
+            raise InputError("a replay searches only its table; give that an auto_group_m column")
         for name, least in (("trials", 1), ("workers", 1), ("seed", 0)):
             value = getattr(self, name)
             if (value is not None or name == "seed") and not (

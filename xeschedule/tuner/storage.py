@@ -75,7 +75,8 @@ class ServerLocks:
         return self._call("advisory_lock" if wait else "try_advisory_lock", number) is not False
 
     def release(self, number: int) -> None:
-        self._call("advisory_unlock", number)
+        if not self._connection.invalidated:  # Otherwise its locks have ended with it.
+            self._call("advisory_unlock", number)
 
     def _call(self, function: str, number: int) -> object:
         query = f"SELECT pg_{function}({self.NAMESPACE}, {number})"
@@ -92,6 +93,7 @@ class Database:
         url = None if place is None else parse_place(place)
         self.shown = "memory" if url is None else _shown(url)
         self._secrets = [] if url is None else _secrets(url)
+        self._lost = ""  # why the place can no longer be used
         with ExitStack() as stack, self._clear_errors():
             stack.callback(optuna.logging.set_verbosity, optuna.logging.get_verbosity())
             optuna.logging.set_verbosity(optuna.logging.WARNING)
@@ -126,7 +128,9 @@ class Database:
 
     @contextmanager
     def alone(self) -> Iterator[None]:
-        """Keep every peer out of the database meanwhile."""
+        """Keep every peer out of the database meanwhile. After one failure, all calls fail."""
+        if self._lost:
+            raise InputError(self._lost)
         with self._clear_errors():
             self.locks.acquire(0, wait=True)
             try:
@@ -146,7 +150,8 @@ class Database:
             for secret in self._secrets:
                 reason = reason.replace(secret, "***")
             way_out = "check the server and the URL" if "://" in self.shown else "name another file"
-            raise InputError(f"cannot use the study at {self.shown}: {reason}; {way_out}") from None
+            self._lost = f"cannot use the study at {self.shown}: {reason}; {way_out}"
+            raise InputError(self._lost) from None
 
 
 def parse_place(place: str | os.PathLike[str]) -> URL:

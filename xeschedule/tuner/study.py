@@ -18,7 +18,7 @@ from xeschedule.tuner.sampler import LegalSampler
 from xeschedule.tuner.storage import Database
 
 FORMAT = 1
-NOTES = ("outcome", "detail", "reproduce", "binary", "counted")  # a trial's user attributes
+NOTES = ("outcome", "detail", "reproduce", "binary", "counted", "deadline")  # user attributes
 
 
 @dataclass(frozen=True)
@@ -30,15 +30,25 @@ class Claim:
 
 
 class Study:
-    """Trials that `key` makes comparable. A running trial's lock is held by its process."""
+    """Trials that `key` makes comparable. A running trial's lock is held by its process.
+
+    A trial that timed out under a shorter `deadline` is run again, and the new one takes its place.
+    """
 
     def __init__(
-        self, database: Database, title: str, key: Mapping[str, Any], sampler: LegalSampler
+        self,
+        database: Database,
+        title: str,
+        key: Mapping[str, Any],
+        sampler: LegalSampler,
+        deadline: float = 0,
     ) -> None:
         digest = hashlib.sha256(json.dumps(key, sort_keys=True).encode()).hexdigest()
         self.name = f"{title} [{digest[:12]}]"
         self.held_by_peers = 0  # unfinished trials, as of the last claim
         self._database, self._storage, self._sampler = database, database.storage, sampler
+        self.last_read: list[Trial] = []  # what `trials` gave last
+        self._deadline = deadline
         self._mine: set[int] = set()
         self._records: dict[int, Trial] = {}
         with database.alone():
@@ -63,18 +73,18 @@ class Study:
     def claim(self, size: int) -> Claim | None:
         """An unfinished trial that nobody runs, or else a new one, until `size` are taken."""
         with self._database.alone():
-            trials = self._study.get_trials(deepcopy=False)
+            trials = self._stored()
             idle = self._requeue_orphans(trials)
-            if len(trials) - len(idle) >= size:
+            hurried = [trial for trial in trials if self._was_hurried(trial)]
+            if len(trials) - len(idle) - len(hurried) >= size:
                 return None
             if idle:
                 trial_id, params = self._id_of(idle[0]), idle[0].params
                 self._storage.set_trial_state_values(trial_id, TrialState.RUNNING)
-            elif self._sampler.untried(trials).any():
+            elif hurried or self._sampler.untried(trials).any():
                 # Study.ask would store one parameter at a time, and a kill would leave half.
                 space = self._sampler.distributions
-                draft = create_trial(state=TrialState.RUNNING)
-                params = self._sampler.sample_relative(self._study, draft, space)
+                params = hurried[0].params if hurried else self._sampler.propose(trials)
                 trial = create_trial(state=TrialState.RUNNING, params=params, distributions=space)
                 trial_id = self._storage.create_new_trial(self._id, trial)
             else:
@@ -83,15 +93,28 @@ class Study:
             self._mine.add(trial_id)
             return Claim(trial_id, _params(params))
 
+    def _stored(self) -> list[FrozenTrial]:
+        """The last trial of each candidate. Those that plain Optuna added are not ours."""
+        ours = filter(self._is_ours, self._study.get_trials(deepcopy=False))
+        latest = {tuple(map(trial.params.get, KEYS)): trial for trial in ours}
+        return sorted(latest.values(), key=lambda trial: trial.number)
+
+    def _is_ours(self, trial: FrozenTrial) -> bool:
+        if trial.state.is_finished():
+            return "outcome" in trial.user_attrs and trial.params.keys() == set(KEYS)
+        return trial.distributions == self._sampler.distributions and self._sampler.holds(trial)
+
+    def _was_hurried(self, trial: FrozenTrial) -> bool:
+        record = self._records.get(trial.number)
+        return bool(record and record.outcome == "timeout" and record.deadline < self._deadline)
+
     def _requeue_orphans(self, trials: list[FrozenTrial]) -> list[FrozenTrial]:
         """Put back what dead processes were running. Returns all that wait."""
         idle, self.held_by_peers = [], 0
         for trial in trials:
             if trial.state.is_finished() or (trial_id := self._id_of(trial)) in self._mine:
                 continue
-            if not trial.params:  # as `optuna ask` or the dashboard can leave one
-                self._storage.set_trial_state_values(trial_id, TrialState.FAIL)
-            elif trial.state == TrialState.WAITING:
+            if trial.state == TrialState.WAITING:
                 idle.append(trial)
             elif self._database.locks.acquire(trial_id + 1):
                 self._let_go(trial_id, TrialState.WAITING)
@@ -108,6 +131,10 @@ class Study:
             state = TrialState.FAIL if evaluation.tflops is None else TrialState.COMPLETE
             self._let_go(claim.trial_id, state, evaluation.tflops)
 
+    def put_back(self, claim: Claim) -> None:
+        with self._database.alone():
+            self._let_go(claim.trial_id, TrialState.WAITING)
+
     def give_back(self) -> None:
         """Leave this process's unfinished trials waiting for whoever comes next."""
         with self._database.alone():
@@ -116,23 +143,23 @@ class Study:
                     self._let_go(trial_id, TrialState.WAITING)
 
     def overrule(self, number: int, evaluation: Evaluation) -> None:
-        """Record a failure found later. Optuna never changes a finished trial."""
+        """Record what was found later. Optuna never changes a finished trial."""
         with self._database.alone():
             self._study.set_user_attr(f"overruled {number}", asdict(evaluation))
 
     def trials(self) -> list[Trial]:
         """The finished trials, of every process."""
         with self._database.alone():
-            stored = self._study.get_trials(deepcopy=False)
+            stored = self._stored()
             later = self._study.user_attrs
         for trial in stored:
             if notes := later.get(f"overruled {trial.number}"):
                 self._keep(trial, notes)
             elif trial.number not in self._records and trial.state.is_finished():
                 notes = {name: trial.user_attrs[name] for name in NOTES if name in trial.user_attrs}
-                if "outcome" in notes:
-                    self._keep(trial, {**notes, "tflops": trial.value})
-        return [self._records[number] for number in sorted(self._records)]
+                self._keep(trial, {**notes, "tflops": trial.value})
+        self.last_read = [self._records[t.number] for t in stored if t.number in self._records]
+        return self.last_read
 
     def _keep(self, trial: FrozenTrial, notes: Mapping[str, Any]) -> None:
         record = Trial(**notes, number=trial.number, params=_params(trial.params))

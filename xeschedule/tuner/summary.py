@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from xeschedule.params.record import Params
@@ -32,12 +32,9 @@ def figure(tflops: float) -> str:
     return f"{tflops:#.4g}"
 
 
-def leaders(result: ProblemResult, count: int) -> list[list[str]]:
-    """Rows for the fastest trials, and for the default wherever it came."""
-    trials = list(result.ranking[:count])
+def trial_rows(result: ProblemResult, trials: Iterable[Trial]) -> list[list[str]]:
+    """Each one's number, with a star for the default, its speed or failure, and its tiling."""
     default = result.default
-    if default and all(trial.number != default.number for trial in trials):
-        trials.append(default)
     return [
         [
             f"{trial.number}" + "*" * bool(default and trial.number == default.number),
@@ -48,9 +45,18 @@ def leaders(result: ProblemResult, count: int) -> list[list[str]]:
     ]
 
 
+def leaders(result: ProblemResult, count: int) -> list[list[str]]:
+    """Rows for the fastest trials, and for the default wherever it came."""
+    trials = list(result.ranking[:count])
+    default = result.default
+    if default and all(trial.number != default.number for trial in trials):
+        trials.append(default)
+    return trial_rows(result, trials)
+
+
 def headline(result: ProblemResult) -> str:
     if not result.ranking:
-        return "no candidate worked"
+        return "stopped by an error" if result.error else "no candidate worked"
     text = f"best: {figure(result.best.speed)} TFLOP/s, {result.source}"
     if result.default and result.default.tflops:
         if result.default.number == result.best.number:
@@ -104,6 +110,7 @@ def _problem_json(result: ProblemResult) -> dict[str, Any]:
         "best": _trial_json(result.best) if result.ranking else None,
         "default": _trial_json(result.default) if result.default else None,
         "remark": result.remark,
+        "error": result.complaint if result.error else None,
         "trials": [_trial_json(trial) for trial in result.trials],
     }
 

@@ -49,5 +49,6 @@ def serve(connection: Connection[Any, Any]) -> None:
 
 if __name__ == "__main__":
     die_with_parent()
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # so that the parent can tell it from a crash
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # A search may meet hundreds of crashes.
     serve(Connection(int(sys.argv[1])))

@@ -29,6 +29,10 @@ class Failure(Exception):
         self.outcome = outcome
 
 
+class Terminated(XeScheduleError):
+    """Somebody told a worker to end, which says nothing of the candidate that it had."""
+
+
 class Worker:
     """Keeps `kind(*arguments)` in a process that starts with the first call.
 
@@ -78,6 +82,7 @@ class Worker:
             raise XeScheduleError(f"a worker could not start: {failure}") from None
 
     def _ask(self, request: object, step: str, deadline: float) -> Any:
+        process = self._process
         try:
             self._connection.send(request)
             if not self._connection.poll(min(deadline, 1e6)):
@@ -85,7 +90,10 @@ class Worker:
                 raise Failure("timeout", f"the {step} step did not end within {deadline:g} s")
             error, answer = self._connection.recv()
         except (EOFError, OSError):
-            raise Failure("crash", f"the worker died in the {step} step{self._stop()}") from None
+            how = self._stop()
+            if process and process.returncode in (-signal.SIGTERM, -signal.SIGINT):
+                raise Terminated(f"a worker was ended from outside{how}") from None
+            raise Failure("crash", f"the worker died in the {step} step{how}") from None
         if error is None:
             return answer
         if issubclass(error, CompileError):
