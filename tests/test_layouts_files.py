@@ -42,6 +42,16 @@ def test_a_name_that_json_escapes_in_halves_is_joined(tmp_path):
     assert read.name == name
 
 
+def test_what_explain_prints_is_read(tmp_path):
+    whole = json.loads(cli("explain", "--sizes", 64, 64, 64, "--json").stdout)
+    for document in (whole, whole["conversions"]):
+        read = read_conversions(saved(tmp_path, json.dumps(document)))
+        assert read
+        assert [(each.name, str(each.source)) for each in read] == [
+            (each["operand"], each["source"]) for each in whole["conversions"]
+        ]
+
+
 def changed(old, new):
     assert old in ENTRY
     return f"- {{{ENTRY}}}\n- {{{ENTRY.replace(old, new)}}}"

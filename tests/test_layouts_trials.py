@@ -3,17 +3,20 @@
 import json
 import os
 import random
+import subprocess
 import time
 from dataclasses import replace
 
+import no_card
 import pytest
 from kernels import B580, cpu_session
+from layouts_fakes import SmallBench
 from support import ROOT, cli
 
 from xeschedule.insight.conversions import Layout, Movement
-from xeschedule.insight.layouts import kernels, report, rules, trial
+from xeschedule.insight.layouts import kernels, report, trial
 from xeschedule.insight.layouts.files import Conversion
-from xeschedule.runtime.timing import time_kernels
+from xeschedule.tuner.workers import Worker
 
 DRAWS = int(os.environ.get("XESCHEDULE_DRAWS", "8"))
 EXAMPLE = ROOT / "examples/conversions.yaml"
@@ -145,24 +148,49 @@ def test_packing_that_the_store_undoes_gets_no_count(cpu):
     assert "not costed" in report.as_text(found)
 
 
-def test_a_gpu_times_the_kernel_and_its_baseline(monkeypatch):
-    """The CPU stands in, on a small matrix."""
-    monkeypatch.setattr(kernels, "SIDE", 64)
-    conversion = rules.completed(RENAMING)
-    session = cpu_session(kernels.program_of(conversion))
-    cpu = session.device
-
-    def on_the_cpu(session, loaded):
-        session.device = cpu
-        return time_kernels(session, loaded, repeats=1, warm_up=0)
-
-    launch = kernels.lower(conversion, B580)
-    for each in (launch, kernels.lower(replace(conversion, source=conversion.target), B580)):
-        session.load(each)
-    session.device = replace(cpu, kind="gpu")
-    monkeypatch.setattr(trial, "time_kernels", on_the_cpu)
+@pytest.mark.parametrize(
+    ("source", "target"),
+    [
+        (replace(RENAMING.source, order=(1, 0)), SQUARE),
+        (Layout((1, 1), inst_data=(16, 16)), Layout(inst_data=(8, 16))),
+        (Layout(inst_data=(16, 16)), Layout((1, 1))),
+        (Layout((4, 1), order=(0, 1)), Layout((4, 1))),
+    ],
+)
+def test_equivalent_spellings_are_lowered(source, target, cpu, monkeypatch):
     monkeypatch.setattr(trial, "find_tool", lambda name: None)
-    plain = trial.Trial(RENAMING, "ok", Movement.NONE)
-    found = trial._with_costs(plain, conversion, launch, session, B580)
+    found = trial.try_conversion(replace(RENAMING, source=source, target=target), B580, cpu)
+    assert (found.outcome, found.movement) == ("ok", Movement.NONE)
+
+
+def test_a_gpu_times_the_kernel_and_its_baseline(cpu, monkeypatch):
+    """The CPU stands in, on a small matrix."""
+
+    class OnTheCpu(trial.GuardedBench):
+        def __init__(self, conversion, device):
+            self._worker, self._where = Worker(SmallBench, conversion, cpu), ""
+
+    monkeypatch.setattr(kernels, "SIDE", SmallBench.SIDE)
+    monkeypatch.setattr(trial, "GuardedBench", OnTheCpu)
+    monkeypatch.setattr(trial, "find_tool", lambda name: None)
+    found = trial.try_conversion(RENAMING, B580, replace(cpu, kind="gpu"))
     assert min(found.seconds, found.baseline_seconds) > 0
     assert "us without it (measured)" in report.as_text(found)
+
+
+def test_a_gpu_that_hangs_is_an_error(tmp_path):
+    script = (
+        "import sys; from xeschedule.insight.layouts import bench; bench.RUN_SECONDS = 0.2; "
+        "from xeschedule.cli.main import main; sys.exit(main())"
+    )
+    done = subprocess.run(
+        [*no_card.python(), "-c", script, "layouts", EXAMPLE],
+        env=no_card.environment() | {"XDG_CACHE_HOME": str(tmp_path)},
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+        timeout=300,
+        check=False,
+    )
+    assert done.returncode == 1, done.stderr
+    assert "did not end within 0.2 s" in done.stderr

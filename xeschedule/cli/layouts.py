@@ -36,14 +36,16 @@ def main(args: argparse.Namespace) -> int:
     if not find_tool("ocloc"):
         notice("instructions are not counted without ocloc; `xeschedule doctor` says how to get it")
     trials = []
-    for conversion in conversions:
-        trials.append(try_conversion(conversion, target, device))
-        if not args.json:
-            print(report.as_text(trials[-1]), end="\n\n", flush=True)
-    if args.json:
-        print(json.dumps(report.as_json(trials, target, device), indent=2))
-    else:
-        print(report.summary(trials, target, device))
+    try:
+        for conversion in conversions:
+            trials.append(try_conversion(conversion, target, device))
+            if not args.json:
+                print(report.as_text(trials[-1]), end="\n\n", flush=True)
+    finally:  # A device that hangs does not take the earlier results with it.
+        if trials and args.json:
+            print(json.dumps(report.as_json(trials, target, device), indent=2))
+        elif trials:
+            print(report.summary(trials, target, device))
     if wrong := [str(n) for n, trial in enumerate(trials, 1) if trial.outcome == "wrong"]:
         raise WrongResultError(f"the data did not come through conversion {', '.join(wrong)}")
     return 0

@@ -21,6 +21,8 @@ FILE_KEYS = {"conversions": "conversions", "format": "format"}
 ENTRY_KEYS = {"name": "name", "type": "type", "source": "source", "target": "target"}
 ENTRY_KEYS |= {"tile": "type", "tile_type": "type", "from": "source", "to": "target"}
 ENTRY_KEYS |= {"source_layout": "source", "input_layout": "source", "target_layout": "target"}
+ENTRY_KEYS |= {"operand": "name"}
+FINDINGS = ("moves_data", "effect")  # that `explain --json` adds to an entry
 LAYOUT_KEYS = {each.name: each.name for each in fields(Layout)}
 _TYPE = re.compile(r"((?:[0-9]{1,9}[x×])+)([a-z]{1,4}[0-9]{1,2})")
 
@@ -42,6 +44,8 @@ def read_conversions(path: Path) -> list[Conversion]:
     """Raises InputError if the file is malformed. Whether its layouts can work is not asked."""
     document = read_document(path)
     with _within(str(path)):
+        if isinstance(document, dict) and {"kernel", "conversions"} <= document.keys():
+            document = document["conversions"]  # of `explain --json`
         if isinstance(document, dict) and document.keys() & ENTRY_KEYS.keys() - {"name"}:
             document = document if "conversions" in document else [document]
         if isinstance(document, dict):
@@ -78,7 +82,7 @@ def _conversion(entry: object, number: int) -> Conversion:
     with _within(f"conversion {number}"):
         if not isinstance(entry, dict):
             raise InputError(f"expected a type, a source and a target, not {describe(entry)}")
-        values = _by_key(entry, ENTRY_KEYS)
+        values = _by_key({k: v for k, v in entry.items() if k not in FINDINGS}, ENTRY_KEYS)
         if absent := [key for key in ("type", "source", "target") if key not in values]:
             raise InputError(f"{absent[0]} is missing")
         name = values.get("name") or f"conversion {number}"

@@ -91,6 +91,20 @@ def obstacles(conversion: Conversion) -> Iterator[str]:
             yield f"a subgroup's share of the {side} takes {registers} registers; it has {most}"
 
 
+def spelled_alike(conversion: Conversion) -> Conversion:
+    """With one spelling where both sides deal out the same blocks: LLVM compares only spellings."""
+    source, target, shape = conversion.source, conversion.target, conversion.shape
+    for subgroup in range(subgroups_of(conversion)):
+        if blocks_of(source, shape, subgroup) != blocks_of(target, shape, subgroup):
+            return conversion
+    level = max(target, source, key=lambda layout: layout.subgroups)
+    source, target = (
+        replace(each, sg_layout=level.sg_layout, sg_data=level.sg_data, order=level.order)
+        for each in (source, target)
+    )
+    return replace(conversion, source=source, target=target)
+
+
 def subgroups_of(conversion: Conversion) -> int:
     return max(conversion.source.subgroups, conversion.target.subgroups)
 
