@@ -141,6 +141,8 @@ HEAVY = {"bias": True, "activation": "gelu", "out_dtype": "bf16"}
         (Matmul(11404, 80, 160, bias=True, activation="gelu"), "b580"),
         (Matmul(288, 3080, 256, dtype="bf16", bias=True), "b570"),
         (Matmul(77, 3072, 768, **HEAVY), "lnl"),
+        (Matmul(1024, 2048, 16, **HEAVY, accumulate=False), "b70"),
+        (Matmul(2048, 4096, 4096, out_dtype="f16", bias=True, transpose_a=True, batch=4), "pvc"),
         (Matmul(1, 4096, 4096, dtype="bf16", transpose_b=True), "b60"),
         (Matmul(8, 14336, 4096, dtype="bf16", transpose_b=True), "b50"),
         (Matmul(1024, 50257, 768, bias=True, activation="silu", out_dtype="f16"), "b570"),

@@ -6,9 +6,10 @@ import struct
 import subprocess
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import stock_llvm
-from kernels import B580, assert_correct, compiled, tiles
+from kernels import B580, assert_correct, compiled, cpu_session, tiles
 from mlir import ir
 from support import CASES, cli
 
@@ -17,6 +18,9 @@ from xeschedule.kernel.spirv import serialize
 from xeschedule.mlir_support import find, new_context
 from xeschedule.model.defaults import choose
 from xeschedule.payloads.builders import program_of
+from xeschedule.payloads.epilogue import Chain
+from xeschedule.payloads.linalg import build_module
+from xeschedule.payloads.program import Buffer, Layer, Program, View
 
 NARROW = tiles(64, 128, 32, 32, 32, 32, 16, 32, 16, 8, 16, 8, 16, 2)  # needs no joining
 WIDE = tiles(64, 128, 32, 32, 32)
@@ -208,6 +212,28 @@ def test_an_epilogue_that_only_our_reader_makes_right_is_refused(tmp_path, body,
     assert done.returncode == 2
     assert cause in done.stderr
     emit(path, "--schedule", "--normalize")
+
+
+def test_llvm_23_takes_operands_that_a_batch_shares(mlir_opt_23, tmp_path):
+    problem, chain = Matmul(32, 64, 32, batch=2, accumulate=False), Chain()
+    views = View("a", "bmk"), View("b", "kn"), View("c", "bmn"), View("x", "mn"), View("y", "bn")
+    scaled = chain.add("arith.mulf", 0, chain.input_as_f32(0, "f32"))
+    chain.add("arith.addf", scaled, chain.input_as_f32(1, "f32"))
+    layer = Layer(problem, *views[:3], None, views[3:], tuple(chain.steps))
+    rng, buffers, arrays = np.random.default_rng(0), {}, {}
+    for view in views:
+        shape, dtype = tuple(map(layer.size, view.axes)), "f16" if "k" in view.axes else "f32"
+        buffers[view.buffer] = Buffer(view.buffer, shape, dtype, "readwrite")
+        arrays[view.buffer] = rng.integers(-3, 4, shape).astype(np.float32)
+    program = Program("payload", buffers, (layer,))
+    (tmp_path / "shared.mlir").write_text(str(build_module(program)))
+    text = apply_stock(tmp_path, 23, [tmp_path / "shared.mlir"], "xegpu-wg")
+
+    session = cpu_session(program)
+    session.upload(arrays)
+    session.launch(session.load(stock_llvm.lower(text, list(buffers))))
+    want = arrays["a"] @ arrays["b"] * arrays["x"] + arrays["y"][:, None]
+    np.testing.assert_array_equal(session.download(["c"])["c"], want)
 
 
 def test_normalize_is_the_way_out_for_an_export_with_copies(mlir_opt_23, tmp_path):

@@ -13,7 +13,7 @@ from xeschedule.params.keys import read_values
 from xeschedule.params.record import Params
 from xeschedule.params.request import Request
 from xeschedule.params.space import completions
-from xeschedule.params.table import Space, live_registers
+from xeschedule.params.table import Columns, Ints, Space, live_registers
 from xeschedule.payloads.problem import Matmul
 from xeschedule.payloads.program import Program
 from xeschedule.targets import DPAS_K, DPAS_M, DPAS_N, REGISTER_BYTES, Target
@@ -74,7 +74,7 @@ def _choose(
     small &= max(sizes.values()) <= 2 * SMALL_SIZE
     # Each of these outranks the next, and all outrank the estimate. Smaller is better.
     flaws = (
-        np.maximum(0, live_registers(p) + _spare_registers(problem) - p["grf"]),
+        np.maximum(0, live_registers(p) + _spare_registers(problem, p) - p["grf"]),
         # The model was fitted to no kernel with a larger accumulator, or with 128 registers.
         4 * p["sg_d0"] * p["sg_d1"] > REGISTER_BYTES * p["grf"] // 2,
         p["grf"] != 256,
@@ -90,7 +90,11 @@ def _choose(
     return finalists[int(speed.argmax())]
 
 
-def _spare_registers(problem: Matmul) -> int:
-    """A 16-bit C is added after the loop, and competes with GELU's temporaries."""
-    crowded = problem.accumulate and problem.out_dtype != "f32" and problem.activation == "gelu"
-    return SPARE_REGISTERS * (2 if crowded else 1)
+def _spare_registers(problem: Matmul, p: Columns) -> Ints:
+    """More than usual, in the cases where ocloc has spilled with less."""
+    is_gelu = problem.activation == "gelu"
+    # A 16-bit C is added after the loop, and competes with the temporaries of GELU or a transpose.
+    late_c = problem.accumulate and problem.out_dtype != "f32" and (is_gelu or problem.transpose_a)
+    # With no loop to end a region, the compiler interleaves the epilogues of many blocks.
+    no_loop = (problem.k <= p["k"]) & is_gelu
+    return SPARE_REGISTERS * np.where(no_loop, 4, 2 if late_c else 1)
