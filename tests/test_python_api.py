@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from kernels import assert_correct, assert_matches, compiled, cpu_session, random_inputs, tiles
 from mlir import ir
-from mlir.dialects import transform
+from mlir.dialects import llvm, transform
 from support import CASES
 
 import xeschedule as xs
@@ -168,7 +168,9 @@ def test_a_function_that_is_called_keeps_its_signature(context):
 
 def test_a_chain_with_weights_becomes_host_code_that_launches_binaries():
     path = CASES / "pytorch" / "sequential_with_weights.mlir"
-    text = str(xs.lower(path, binary=True))
+    module = xs.lower(path, binary=True)
+    text, host = str(module), llvm.translate_module_to_llvmir(module.operation)
+    assert host.count("call void @mgpuLaunchKernel") == 2
     assert text.count("gpu.binary") == text.count("gpu.launch_func") == 2
     assert text.count("llvm.call @mgpuMemcpy") == 4
     weights = re.compile(r'"0x[0-9A-F]{8}([0-9A-F]+)"')
