@@ -12,6 +12,7 @@ import yaml
 LABEL = re.compile(r"(\w+):")
 # An optional (predicate), the opcode with its .suffixes, and the operands.
 INSTRUCTION = re.compile(r"(?:\([^)]*\)\s*)?([a-z]\w*)\S*\s*(.*)")
+WIDTH = re.compile(r"\((\d+)\|M\d+\)")  # comes before the operands: (16|M0)
 SYMBOLS = "Intel_Symbol_Table_Void_Program"  # a dummy kernel, there when tables of constants are
 FILLER = "illegal"  # pads the end of a kernel
 
@@ -58,6 +59,13 @@ def count(assembly: str, ze_info: str) -> NativeStats:
         looped,
         len(opcodes),
     )
+
+
+def count_wide(assembly: str, lanes: int) -> int:
+    """The instructions of at least so many lanes, messages apart."""
+    lines = (INSTRUCTION.fullmatch(line.strip()) for line in assembly.splitlines())
+    widths = (WIDTH.match(each[2]) for each in lines if each and _kind(each[1]) != "message")
+    return sum(int(width[1]) >= lanes for width in widths if width)
 
 
 def _parse(assembly: str) -> tuple[list[str], list[Sequence[str]]]:

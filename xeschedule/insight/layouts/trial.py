@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -13,13 +12,12 @@ from xeschedule.insight.layouts import kernels, rules
 from xeschedule.insight.layouts.bench import Bench, GuardedBench
 from xeschedule.insight.layouts.files import Conversion
 from xeschedule.kernel.build import Launch
+from xeschedule.kernel.counts import count_wide
 from xeschedule.kernel.native import build_native, disassemble
 from xeschedule.runtime.devices import Device
 from xeschedule.targets import Target
 from xeschedule.tools import find_tool
 
-# An instruction that is no message, with its width: `mov (16|M0) ...`.
-_WIDTH = re.compile(r"^(?:\([^)]*\))?\s*(?!send)[a-z]\S*\s+\((\d+)\|M\d+\)", re.MULTILINE)
 _NARROWEST_DATA = 8  # Narrower instructions compute addresses.
 
 
@@ -108,6 +106,6 @@ def _with_costs(
 def _count(launch: Launch, target: Target) -> Counts:
     native = build_native(launch, target)
     assembly, _ = disassemble(native.binary, target)
-    wide = sum(int(width) >= _NARROWEST_DATA for width in _WIDTH.findall(assembly))
+    wide = count_wide(assembly, _NARROWEST_DATA)
     stats = native.stats
     return Counts(stats.instructions, wide, stats.messages, stats.scratch_bytes)
