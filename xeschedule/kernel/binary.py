@@ -11,6 +11,7 @@ from xeschedule.kernel.build import Launch
 from xeschedule.kernel.compiler import build_options
 from xeschedule.kernel.native import build_native
 from xeschedule.kernel.spirv import serialize
+from xeschedule.kernel.unrolling import unroll_factor
 from xeschedule.mlir_support import in_context
 from xeschedule.params.record import Params
 from xeschedule.payloads.program import Program
@@ -32,9 +33,9 @@ def embed_binaries(
         for index, each in enumerate(params):
             name = f"{program.layer_name(index)}_kernel"
             (chip,) = symbols[name].attributes["targets"]
-            steps = each.k_steps(program.layers[index].problem.k)
+            unroll = unroll_factor(each, program.layers[index].problem.k)
             with failures_of("spirv", symbols[name]):
-                code, format = serialize(symbols[name], steps), "assembly"
+                code, format = serialize(symbols[name], unroll), "assembly"
             if native:
                 launch = Launch(
                     name, code, build_options(program, index, each), (1, 1, 1), (1, 1, 1), ()

@@ -10,6 +10,7 @@ from mlir import ir
 
 from xeschedule.kernel.build import Build, Kernel, Launch, Triple
 from xeschedule.kernel.spirv import serialize
+from xeschedule.kernel.unrolling import unroll_factor
 from xeschedule.mlir_support import find, new_context, producer, symbol_name
 from xeschedule.params.record import Params
 from xeschedule.payloads.linalg import arguments_of
@@ -58,7 +59,7 @@ def finish_kernel(module: ir.Module, plan: Plan, buffers: Sequence[str], options
     run_stages(module, plan, stages_between("xevm", "final"))
     (gpu_module,) = find(module, "gpu.module")
     with failures_of("spirv", module):
-        spirv = serialize(gpu_module, plan.params.k_steps(plan.problem.k))
+        spirv = serialize(gpu_module, unroll_factor(plan.params, plan.problem.k))
     x, y, z = (count * size for count, size in zip(groups, local_size, strict=True))
     return Launch(symbol_name(gpu_module), spirv, options, (x, y, z), local_size, args)
 

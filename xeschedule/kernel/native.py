@@ -17,6 +17,7 @@ from xeschedule.tools import find_tool, require_tool
 @dataclass(frozen=True)
 class Native:
     binary: bytes = field(repr=False)
+    assembly: str = field(repr=False)
     stats: NativeStats
 
 
@@ -37,14 +38,11 @@ def build_native(launch: Launch, target: Target, source: str | None = None) -> N
         words += ["-options", launch.build_options] * bool(launch.build_options)
         _ocloc(folder, *words)
         binary = (folder / "native").read_bytes()
-    return Native(binary, read_native(binary, target))
+    assembly, ze_info = _disassemble(binary, target)
+    return Native(binary, assembly, count(assembly, ze_info))
 
 
-def read_native(binary: bytes, target: Target) -> NativeStats:
-    return count(*disassemble(binary, target))
-
-
-def disassemble(binary: bytes, target: Target) -> tuple[str, str]:
+def _disassemble(binary: bytes, target: Target) -> tuple[str, str]:
     """The assembly of a binary's one kernel, and its `.ze_info` section."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)

@@ -21,7 +21,7 @@ from xeschedule.targets import LANES
 TRIPLE = "spirv64-unknown-unknown"
 
 
-def serialize(gpu_module: ir.Operation, k_steps: int = 1) -> bytes:
+def serialize(gpu_module: ir.Operation, unroll: int = 1) -> bytes:
     """Changes `gpu_module` on the way. Raises ValueError or RuntimeError if it fails."""
     narrow_counters(gpu_module)
     legalize(gpu_module)
@@ -33,7 +33,7 @@ def serialize(gpu_module: ir.Operation, k_steps: int = 1) -> bytes:
     text, target = llvm.translate_module_to_llvmir(gpu_module), _target()
     # The back end ends its process on what it cannot take. It also keeps block labels in static
     # memory, so that a later kernel of the same process can come out with clashing ids.
-    return hint_unrolling(in_child_process(lambda: _generate(text, target)), k_steps)
+    return hint_unrolling(in_child_process(lambda: _generate(text, target)), unroll)
 
 
 def _generate(llvm_ir: str, target: llvmlite.Target) -> bytes:

@@ -8,22 +8,26 @@ from __future__ import annotations
 
 import struct
 
+from xeschedule.params.record import Params
+from xeschedule.params.rules import dpas_per_step
+
+MOST_DPAS = 256  # in one pass; a longer body would only crowd the instruction cache
 HEADER_WORDS = 5
 OP_LOOP_MERGE, OP_LABEL, OP_BRANCH_CONDITIONAL = 246, 248, 250
 DONT_UNROLL, PARTIAL_COUNT = 0x2, 0x100
 
 
-def unroll_factor(steps: int) -> int:
+def unroll_factor(params: Params, k: int) -> int:
     """Up to four steps at a time, which saves nearly all that unrolling can.
 
     With a factor that leaves a remainder, the compiler would again unroll the whole loop.
     """
-    return next((n for n in (4, 3, 2) if steps % n == 0 and steps > n), 1)
+    steps, dpas = params.k_steps(k), dpas_per_step(params.sg_d0, params.sg_d1, params.k)
+    return next((n for n in (4, 3, 2) if steps % n == 0 and steps > n and n * dpas <= MOST_DPAS), 1)
 
 
-def hint_unrolling(spirv: bytes, steps: int) -> bytes:
+def hint_unrolling(spirv: bytes, factor: int) -> bytes:
     """The K loop is the one block that branches to itself."""
-    factor = unroll_factor(steps)
     control = [PARTIAL_COUNT, factor] if factor > 1 else [DONT_UNROLL]
     words = struct.unpack(f"<{len(spirv) // 4}I", spirv)
     at, label = HEADER_WORDS, None

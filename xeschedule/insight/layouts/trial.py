@@ -13,7 +13,7 @@ from xeschedule.insight.layouts.bench import Bench, GuardedBench
 from xeschedule.insight.layouts.files import Conversion
 from xeschedule.kernel.build import Launch
 from xeschedule.kernel.counts import count_wide
-from xeschedule.kernel.native import build_native, disassemble
+from xeschedule.kernel.native import build_native
 from xeschedule.runtime.devices import Device
 from xeschedule.targets import Target
 from xeschedule.tools import find_tool
@@ -105,7 +105,6 @@ def _with_costs(
 
 def _count(launch: Launch, target: Target) -> Counts:
     native = build_native(launch, target)
-    assembly, _ = disassemble(native.binary, target)
-    wide = count_wide(assembly, _NARROWEST_DATA)
+    wide = count_wide(native.assembly, _NARROWEST_DATA)
     stats = native.stats
     return Counts(stats.instructions, wide, stats.messages, stats.scratch_bytes)
