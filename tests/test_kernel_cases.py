@@ -168,10 +168,25 @@ def test_the_largest_grids_compile(problem):
     assert kernel.launch.groups == (1, -(-problem.m // 8), problem.batch or 1)
 
 
-def test_gelu_does_not_spill(ocloc):
-    """Read from the binary itself, so that a fault of the reader cannot hide one."""
-    kernel = compiled(Matmul(4096, 4096, 4096, bias=True, activation="gelu"))
-    assert b"spill_size" not in build_native(kernel.launch, TARGETS["b580"]).binary
+@pytest.mark.parametrize(
+    "problem",
+    [
+        Matmul(4096, 4096, 4096, bias=True, activation="gelu"),
+        Matmul(1, 4096, 4096, dtype="bf16", transpose_b=True),
+        Matmul(8, 14336, 4096, dtype="bf16", transpose_b=True),
+        Matmul(77, 3072, 768, bias=True, activation="gelu"),
+        Matmul(1024, 50257, 768),
+        Matmul(4096, 128, 4096, batch=32),
+    ],
+    ids=str,
+)
+def test_a_real_models_shape_has_no_scratch_and_passes_the_check(ocloc, problem):
+    """Scratch is read from the binary itself, so that a fault of the reader cannot hide it."""
+    binary = build_native(compiled(problem).launch, TARGETS["b580"]).binary
+    assert not re.search(b"spill_size|private_size", binary)
+    cpu_session(program_of(Matmul(8, 16, 32)))
+    done = cli("run", *problem.flags(), "--target", "b580", "--device", "cpu")
+    assert done.returncode == 0, done.stderr
 
 
 @pytest.mark.parametrize("k", [256, 1056])
