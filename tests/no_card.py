@@ -4,6 +4,7 @@ Programs build and launches are accepted, but no launch or transfer ever complet
 """
 
 import os
+import subprocess
 import sys
 
 from support import missing, need_tool
@@ -31,3 +32,16 @@ def environment():
     if not any(vendors.glob("*.icd")):
         missing("Intel's GPU driver is missing: run scripts/fetch_tools.py all")
     return os.environ | SETTINGS | {"OCL_ICD_VENDORS": str(vendors)}
+
+
+def run(folder, *words):
+    """Python with these arguments, in `folder`, which also takes the driver's cache."""
+    return subprocess.run(
+        [*python(), *words],
+        env=environment() | {"XDG_CACHE_HOME": str(folder)},
+        cwd=folder,
+        capture_output=True,
+        text=True,
+        timeout=300,
+        check=False,
+    )

@@ -3,7 +3,6 @@
 import json
 import os
 import random
-import subprocess
 import time
 from dataclasses import replace
 
@@ -183,14 +182,6 @@ def test_a_gpu_that_hangs_is_an_error(tmp_path):
         "import sys; from xeschedule.insight.layouts import bench; bench.RUN_SECONDS = 0.2; "
         "from xeschedule.cli.main import main; sys.exit(main())"
     )
-    done = subprocess.run(
-        [*no_card.python(), "-c", script, "layouts", EXAMPLE],
-        env=no_card.environment() | {"XDG_CACHE_HOME": str(tmp_path)},
-        cwd=tmp_path,
-        capture_output=True,
-        text=True,
-        timeout=300,
-        check=False,
-    )
+    done = no_card.run(tmp_path, "-c", script, "layouts", EXAMPLE)
     assert done.returncode == 1, done.stderr
     assert "did not end within 0.2 s" in done.stderr

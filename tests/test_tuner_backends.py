@@ -3,7 +3,6 @@
 import json
 import shlex
 import signal
-import subprocess
 from contextlib import closing
 from dataclasses import replace
 
@@ -169,15 +168,7 @@ def test_the_timing_loop_runs_on_the_cpu_device(cpu):
 
 def test_the_real_drivers_endless_launch_is_a_timeout_and_the_search_goes_on(tmp_path):
     words = ["tune", "--sizes", "64", "64", "64", "--trials", "2", "--deadline", "0.5", "--json"]
-    done = subprocess.run(
-        [*no_card.python(), "-m", "xeschedule", *words, "--workers", "1"],
-        env=no_card.environment() | {"XDG_CACHE_HOME": str(tmp_path)},
-        cwd=tmp_path,
-        capture_output=True,
-        text=True,
-        timeout=300,
-        check=False,
-    )
+    done = no_card.run(tmp_path, "-m", "xeschedule", *words, "--workers", "1")
     assert done.returncode == 1, done.stderr
     assert "2 timeout" in done.stderr
     result = json.loads(done.stdout)

@@ -13,16 +13,17 @@ def in_context(context: ir.Context | None = None) -> Iterator[ir.Context]:
     """Enter `context`, or else stay in the caller's, or else make one."""
     if context is None:
         context = ir.Context.current
-    with _fresh_context() if context is None else context as entered, ir.Location.unknown():
+    with fresh_context() if context is None else context as entered, ir.Location.unknown():
         yield entered
 
 
 def new_context() -> AbstractContextManager[ir.Context]:
     """A context of our own, which takes its types and attributes with it when it goes."""
-    return in_context(_fresh_context())
+    return in_context(fresh_context())
 
 
-def _fresh_context() -> ir.Context:
+def fresh_context() -> ir.Context:
+    """Without threads, so that a forked child can use it too."""
     context = ir.Context()
     context.enable_multithreading(False)
     return context

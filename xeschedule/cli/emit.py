@@ -50,7 +50,6 @@ def main(args: argparse.Namespace) -> int:
     request, target, payload = request_of(args), get_target(args.target), payload_of(args)
     params = choose_for_program(payload.program, target, request, stock=args.schedule)
 
-    from xeschedule.kernel.binary import embed_binaries
     from xeschedule.schedule.lower import lower_payload
     from xeschedule.schedule.standalone import normalized, plan_standalone, schedule_text
 
@@ -67,6 +66,8 @@ def main(args: argparse.Namespace) -> int:
     else:
         module = lower_payload(payload, params, target, args.stop_at)
         if is_final:
+            from xeschedule.kernel.binary import embed_binaries  # which loads LLVM's back end
+
             embed_binaries(module, payload.program, params, target, args.native)
         if stage > 0:
             padding_notices(payload.program)

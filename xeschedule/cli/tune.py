@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from xeschedule.cli.main import INTERRUPTED
 from xeschedule.cli.options import (
     add_problem_options,
     notice,
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
     from xeschedule.tuner.records import TuneResult
 
 DEFAULT_STUDY = "xeschedule-studies.db"
-INTERRUPTED = 130
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

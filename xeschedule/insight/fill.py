@@ -58,7 +58,7 @@ class Fill:
     @property
     def useful(self) -> float:
         """The part of the tiles' multiplications that lies inside the problem."""
-        params, steps = self.params, -(-self.problem.k // self.params.k)
+        params, steps = self.params, self.params.k_steps(self.problem.k)
         tiled = self.workgroups * params.wg_d0 * params.wg_d1 * steps * params.k
         return self.problem.flops / 2 / tiled
 

@@ -7,9 +7,8 @@ from collections.abc import Sequence
 from mlir import ir
 from mlir.dialects import gpu
 
-from xeschedule.kernel.build import Launch
 from xeschedule.kernel.compiler import build_options
-from xeschedule.kernel.native import build_native
+from xeschedule.kernel.native import build_binary
 from xeschedule.kernel.spirv import serialize
 from xeschedule.kernel.unrolling import unroll_factor
 from xeschedule.mlir_support import in_context
@@ -37,10 +36,10 @@ def embed_binaries(
             with failures_of("spirv", symbols[name]):
                 code, format = serialize(symbols[name], unroll), "assembly"
             if native:
-                launch = Launch(
-                    name, code, build_options(program, index, each), (1, 1, 1), (1, 1, 1), ()
+                code, format = (
+                    build_binary(code, build_options(program, index, each), target),
+                    "bin",
                 )
-                code, format = build_native(launch, target).binary, "bin"
             # Upstream's host code passes the level O to the driver's JIT.
             fields = f"{chip}, properties = {{O = 2 : i32}}, {format} = {ir.StringAttr.get(code)}"
             objects = [ir.Attribute.parse(f"#gpu.object<{fields}>")]

@@ -11,7 +11,7 @@ import numpy as np
 
 from xeschedule.errors import InputError
 from xeschedule.kernel.build import Build, Kernel
-from xeschedule.kernel.native import build_native
+from xeschedule.kernel.native import build_binary
 from xeschedule.payloads.dtypes import allocated_data
 from xeschedule.payloads.program import Buffer
 
@@ -34,9 +34,8 @@ def write_build(
     }
     for entry, kernel in zip(manifest["kernels"], build.kernels, strict=True):
         if native:
-            entry["native"] = _add(
-                files, kernel, "bin", build_native(kernel.launch, build.target).binary
-            )
+            binary = build_binary(kernel.launch.spirv, kernel.launch.build_options, build.target)
+            entry["native"] = _add(files, kernel, "bin", binary)
         if sources:
             entry["opencl_c"] = _add(files, kernel, "cl", sources[kernel.launch.name].encode())
     files["launch.json"] = (json.dumps(manifest, indent=1) + "\n").encode()

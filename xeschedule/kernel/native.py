@@ -28,16 +28,21 @@ def ocloc_version() -> str | None:
         return _ocloc(Path(folder), "--version").strip()
 
 
-def build_native(launch: Launch, target: Target, source: str | None = None) -> Native:
-    """Build a kernel's SPIR-V, or else the OpenCL C in `source`."""
+def build_binary(code: bytes | str, options: str, target: Target) -> bytes:
+    """From SPIR-V, or from OpenCL C."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        (folder / "kernel").write_bytes(launch.spirv if source is None else source.encode())
+        (folder / "kernel").write_bytes(code if isinstance(code, bytes) else code.encode())
         words = ["compile", "-file", "kernel", "-o", "native", "-device", target.ocloc_device]
-        words += ["-spirv_input"] * (source is None)
-        words += ["-options", launch.build_options] * bool(launch.build_options)
+        words += ["-spirv_input"] * isinstance(code, bytes)
+        words += ["-options", options] * bool(options)
         _ocloc(folder, *words)
-        binary = (folder / "native").read_bytes()
+        return (folder / "native").read_bytes()
+
+
+def build_native(launch: Launch, target: Target, source: str | None = None) -> Native:
+    """Build and count a kernel's SPIR-V, or else the OpenCL C in `source`."""
+    binary = build_binary(launch.spirv if source is None else source, launch.build_options, target)
     assembly, ze_info = _disassemble(binary, target)
     return Native(binary, assembly, count(assembly, ze_info))
 

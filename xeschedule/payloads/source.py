@@ -16,7 +16,7 @@ from mlir import ir
 
 from xeschedule.errors import InputError
 from xeschedule.isolation import in_child_process
-from xeschedule.mlir_support import copy_module, find, in_context
+from xeschedule.mlir_support import copy_module, find, fresh_context, in_context
 
 BYTECODE_MAGIC = b"ML\xefR"
 # MLIR's parser holds a constant's hex digits and two copies of its bytes at once. Constants on
@@ -146,8 +146,7 @@ def _decode_hex(digits: bytes, file: BinaryIO, name: str) -> tuple[bytearray, by
 
 
 def _new_context() -> ir.Context:
-    context = ir.Context()
-    context.enable_multithreading(False)
+    context = fresh_context()
     context.allow_unregistered_dialects = True
     return context
 

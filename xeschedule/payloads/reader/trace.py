@@ -10,6 +10,7 @@ import numpy as np
 from mlir import ir
 
 from xeschedule.errors import InputError, UnsupportedError
+from xeschedule.mlir_support import body_of
 from xeschedule.payloads.constants import SCALAR_TYPES, elements_of
 from xeschedule.payloads.problem import ITEM_BYTES
 from xeschedule.payloads.program import Buffer
@@ -63,7 +64,7 @@ class Trace:
 def trace(source: Source, function: ir.Operation) -> Trace:
     with blaming(function):
         buffers, entry = [], []
-        for position, argument in enumerate(function.regions[0].blocks[0].arguments):
+        for position, argument in enumerate(body_of(function).arguments):
             buffers.append(buffer := _buffer(f"arg{position}", argument.type))
             size = math.prod(buffer.shape)
             entry.append(Node("argument", buffer.dtype, size, function, value=position).whole)
@@ -96,7 +97,7 @@ class _Tracer:
 
     def call(self, function: ir.Operation, arguments: Sequence[Value]) -> list[Value]:
         self.depth += 1
-        results = self.block(function.regions[0].blocks[0], arguments)
+        results = self.block(body_of(function), arguments)
         self.depth -= 1
         return results
 
@@ -138,7 +139,7 @@ class _Tracer:
         return handler(self, op, operands)
 
     def structured(self, op: ir.Operation, operands: list[Value]) -> Sequence[Value]:
-        body = op.regions[0].blocks[0]
+        body = body_of(op)
         count = len(body.operations[len(body.operations) - 1].operands)
         if count == 0:
             raise UnsupportedError("an op without outputs is not supported")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from mlir import ir
 
-from xeschedule.mlir_support import in_context, producer, symbol_name
+from xeschedule.mlir_support import body_of, children, in_context, producer, symbol_name
 from xeschedule.payloads.constants import read_constant
 from xeschedule.payloads.dtypes import Array
 from xeschedule.payloads.payload import Payload
@@ -50,7 +50,7 @@ class _Interpreter:
     def __init__(self, payload: Payload, inputs: Mapping[str, Array]) -> None:
         self.payload = payload
         self.symbols = _symbols(payload.module, payload.program.name)
-        self.body = self.symbols[payload.program.name].regions[0].blocks[0]
+        self.body = body_of(self.symbols[payload.program.name])
         self.inputs, self.cells = inputs, dict[ir.Value, _Cell]()
 
     def run(self, observed: Mapping[str, Array]) -> dict[str, Bounds]:
@@ -126,7 +126,7 @@ class _Interpreter:
         elif op.name in ("memref.copy", "bufferization.materialize_in_destination"):
             self._deliver(op, [self.read(operands[0])])
         elif op.name == "func.call":
-            callee = self.symbols[op.attributes["callee"].value].regions[0].blocks[0]
+            callee = body_of(self.symbols[op.attributes["callee"].value])
             results = self._call(callee, [self._cell(each) for each in operands])
             self.cells.update(zip(op.results, results, strict=True))
         elif op.name.startswith("linalg."):
@@ -170,7 +170,7 @@ def _shape(value: ir.Value) -> tuple[int, ...]:
 
 def _symbols(module: ir.Module | ir.Operation, function: str) -> dict[str, ir.Operation]:
     """The symbols of the module, perhaps a nested one, that defines the function."""
-    ops = [op.operation for op in module.operation.regions[0].blocks[0].operations]
+    ops = children(module)
     symbols = {symbol_name(op): op for op in ops if "sym_name" in op.attributes}
     if function in symbols and symbols[function].name == "func.func":
         return symbols

@@ -10,7 +10,7 @@ from mlir import ir
 from mlir.dialects import linalg
 
 from xeschedule.errors import UnsupportedError
-from xeschedule.mlir_support import producer
+from xeschedule.mlir_support import body_of, producer
 from xeschedule.payloads.constants import SCALAR_TYPES
 from xeschedule.runtime.memory import require_host_memory
 from xeschedule.runtime.reference import scalars, sums
@@ -51,7 +51,7 @@ def evaluate_structured(op: ir.Operation, lookup: Lookup) -> list[Bounds]:
     arguments = [_along_loops(*each, len(sizes)) for each in zip(operands, axes, strict=True)]
     arguments += [Bounds.exactly(index) for index in np.indices(sizes, sparse=True)]
 
-    body = op.regions[0].blocks[0]
+    body = body_of(op)
     yielded = list(body.operations[len(body.operations) - 1].operands)
     results = []
     for index, value in enumerate(yielded, len(operands) - len(yielded)):
