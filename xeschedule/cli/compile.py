@@ -6,6 +6,7 @@ import argparse
 from pathlib import Path
 
 from xeschedule.cli.options import add_problem_options, padding_notices, payload_of, request_of
+from xeschedule.kernel.folder import check_folder
 from xeschedule.targets import get_target
 from xeschedule.tools import require_tool
 
@@ -21,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     from xeschedule.model.defaults import choose_for_program
 
+    check_folder(args.output)
     request, target, program = request_of(args), get_target(args.target), payload_of(args).program
     params = choose_for_program(program, target, request)
     if args.native:

@@ -8,13 +8,14 @@ from pathlib import Path
 
 from xeschedule.cli.options import (
     add_problem_options,
+    inputs_of,
     notice,
     padding_notices,
     payload_of,
     request_of,
-    require_writable,
 )
 from xeschedule.errors import InputError
+from xeschedule.outputs import check_outputs, write_file
 from xeschedule.schedule.plan import LLVM_VERSIONS
 from xeschedule.schedule.stages import STAGES, position
 from xeschedule.targets import BLOCK_COLUMNS, get_target
@@ -46,7 +47,7 @@ def main(args: argparse.Namespace) -> int:
     if args.native and (args.schedule or not is_final):
         raise InputError("--native is for the payload at the final stage; leave it out")
     if to_file := args.output and str(args.output) != "-":
-        require_writable("-o", args.output, args)
+        check_outputs({"-o": args.output}, inputs_of(args))
     request, target, payload = request_of(args), get_target(args.target), payload_of(args)
     params = choose_for_program(payload.program, target, request, stock=args.schedule)
 
@@ -73,7 +74,7 @@ def main(args: argparse.Namespace) -> int:
             padding_notices(payload.program)
         text = str(module)
     if to_file:
-        args.output.write_text(text, encoding="utf-8")
+        write_file(args.output, text.encode())
     else:
         sys.stdout.write(text)
     return 0

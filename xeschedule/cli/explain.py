@@ -8,13 +8,14 @@ from pathlib import Path
 
 from xeschedule.cli.options import (
     add_problem_options,
+    inputs_of,
     notice,
     padding_notices,
     payload_of,
     request_of,
-    require_writable,
 )
 from xeschedule.errors import InputError
+from xeschedule.outputs import check_outputs, write_file
 from xeschedule.targets import get_target
 
 PLOT_SUFFIXES = (".svg", ".png")
@@ -33,7 +34,7 @@ def main(args: argparse.Namespace) -> int:
         if args.plot.suffix.lower() not in PLOT_SUFFIXES:
             suffixes = " or ".join(PLOT_SUFFIXES)
             raise InputError(f"--plot writes {suffixes}; {args.plot} ends in neither")
-        require_writable("--plot", args.plot, args)
+        check_outputs({"--plot": args.plot}, inputs_of(args))
 
     from xeschedule.model.defaults import choose_for_program
 
@@ -53,7 +54,7 @@ def main(args: argparse.Namespace) -> int:
         from xeschedule.insight.picture import render_picture
 
         drawn = slowest(explanations)
-        args.plot.write_bytes(render_picture(drawn, args.plot.suffix.lower()[1:]))
+        write_file(args.plot, render_picture(drawn, args.plot.suffix.lower()[1:]))
         if len(explanations) > 1:
             which = f"matmul {drawn.matmul[0]} of {total}, the slowest by the estimate"
             notice(f"{args.plot} shows {which}; --matmul N draws another")

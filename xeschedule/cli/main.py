@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import argparse
+import errno
 import importlib
 import io
 import os
 import re
 import sys
+import tempfile
 import traceback
-from collections.abc import Sequence
-from typing import NoReturn
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
+from typing import Any, NoReturn, TextIO
 
 from xeschedule.errors import InputError, XeScheduleError
+from xeschedule.outputs import naming
 from xeschedule.version import __version__
 
 COMMANDS = {
@@ -32,6 +36,33 @@ PASSWORD = re.compile(r"(?<=:/)([^\s:@]*:)\S*(?=@)|(password=)[^\s&]*", re.IGNOR
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message} (see {self.prog} --help)")
+
+
+class StandardOutput:
+    """Stands in for sys.stdout, so that a full disk behind it is reported as for any file."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> int:
+        with self._guarded():
+            return self._stream.write(text)
+
+    def flush(self) -> None:
+        with self._guarded():
+            self._stream.flush()
+
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        with naming("standard output"):
+            try:
+                yield
+            except OSError:  # What is left in the buffer would fail again at exit.
+                os.dup2(os.open(os.devnull, os.O_WRONLY), self._stream.fileno())
+                raise
 
 
 def build_parser(words: Sequence[str]) -> Parser:
@@ -62,8 +93,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         args = build_parser(words).parse_args(words)
-        status = args.main(args)
-        sys.stdout.flush()
+        with redirect_stdout(StandardOutput(sys.stdout)):
+            status = args.main(args)
+            sys.stdout.flush()
         return status
     except SystemExit as done:  # --help and --version
         return int(done.code or 0)
@@ -91,6 +123,9 @@ def _describe(error: Exception) -> tuple[str, int]:
         return str(error), error.exit_status
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}", InputError.exit_status
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        place = f"a temporary file in {tempfile.gettempdir()}"
+        return f"cannot write {place}: {error.strerror}", InputError.exit_status
     if isinstance(error, MemoryError):
         return "out of memory; try a smaller problem", 1
     return f"internal {type(error).__name__}: {error} (--verbose shows where)", 1

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import os
 import sys
 from pathlib import Path
 
@@ -80,15 +79,11 @@ def _problem_of(args: argparse.Namespace) -> Matmul:
     return Matmul(*(args.sizes or DEFAULT_SIZES), accumulate=not args.no_accumulate, **given)
 
 
-def require_writable(option: str, path: Path, args: argparse.Namespace) -> None:
-    """Before the work begins, and never over one of the command's own inputs."""
-    if path.is_dir() or not path.parent.is_dir():
-        raise InputError(f"{option} must name a file in a folder that exists, not {path}")
-    if not os.access(path if path.exists() else path.parent, os.W_OK):
-        raise InputError(f"cannot write {path}: permission denied")
-    for source in map(Path, filter(None, (args.payload, args.params, vars(args).get("inputs")))):
-        if path.exists() and source.exists() and path.samefile(source):
-            raise InputError(f"{option} would overwrite the input {source}; name another file")
+def inputs_of(args: argparse.Namespace) -> list[Path | None]:
+    """The files that a command's options tell it to read, whichever of them it has."""
+    payload = "/dev/stdin" if args.payload == "-" else args.payload
+    others = [vars(args).get(name) for name in ("params", "inputs", "job", "replay")]
+    return [Path(payload) if payload else None, *others]
 
 
 def notice(message: str) -> None:

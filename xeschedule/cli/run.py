@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING
 
 from xeschedule.cli.options import (
     add_problem_options,
+    inputs_of,
     notice,
     payload_of,
     request_of,
-    require_writable,
 )
 from xeschedule.errors import InputError, WrongResultError
+from xeschedule.outputs import check_outputs
 from xeschedule.targets import Target, get_target
 
 if TYPE_CHECKING:
@@ -47,8 +48,7 @@ def main(args: argparse.Namespace) -> int:
     params = choose_for_program(program, target, request)
     if args.seed < 0:
         raise InputError(f"--seed must be 0 or more, not {args.seed}")
-    if args.output:
-        require_writable("--output", args.output, args)
+    check_outputs({"--output": args.output}, inputs_of(args))
     inputs = _read_inputs(args.inputs, program) if args.inputs else None
 
     from xeschedule.kernel.compiler import build_program

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 from xeschedule.cli.main import INTERRUPTED
 from xeschedule.cli.options import (
     add_problem_options,
+    inputs_of,
     notice,
     payload_of,
     problem_flags_given,
@@ -62,7 +63,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     from xeschedule.tuner.api import TuneError, tune_job
-    from xeschedule.tuner.export import check_outputs
+    from xeschedule.tuner.export import check_results
     from xeschedule.tuner.progress import ProgressBar
 
     settings = Settings(
@@ -77,8 +78,8 @@ def main(args: argparse.Namespace) -> int:
         search_group_m=args.search_group_m,
     )
     job = _job_of(args)
-    inputs = [args.job, args.replay, *(entry.payload.path for entry in job.entries)]
-    check_outputs(args.output, args.report, settings.study, inputs)
+    inputs = [*inputs_of(args), *(entry.payload.path for entry in job.entries)]
+    check_results(args.output, args.report, settings.study, inputs, args.params)
     with _terminate_as_interrupt():
         result = tune_job(job, args.target, request_of(args), settings, ProgressBar(notice))
     unwritten = _deliver(result, args)

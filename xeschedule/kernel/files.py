@@ -2,29 +2,28 @@
 
 from __future__ import annotations
 
-import json
+import hashlib
+import logging
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from xeschedule.errors import InputError
 from xeschedule.kernel.build import Build, Kernel
+from xeschedule.kernel.folder import FORMAT, MANIFEST, check_folder, make_way, sealed
 from xeschedule.kernel.native import build_binary
+from xeschedule.outputs import changing
 from xeschedule.payloads.dtypes import allocated_data
 from xeschedule.payloads.program import Buffer
-
-FORMAT = 1
 
 
 def write_build(
     build: Build, folder: str | Path, native: bool = False, sources: Mapping[str, str] | None = None
 ) -> list[Path]:
-    """`sources` is OpenCL C by kernel name. Nothing is written unless every kernel builds."""
+    """`sources` is OpenCL C by kernel name. The folder gets the whole build or none of it."""
     folder = Path(folder)
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file; name a folder")
+    check_folder(folder)
     files: dict[str, Any] = {}
     manifest: dict[str, Any] = {
         "format": FORMAT,
@@ -38,27 +37,18 @@ def write_build(
             entry["native"] = _add(files, kernel, "bin", binary)
         if sources:
             entry["opencl_c"] = _add(files, kernel, "cl", sources[kernel.launch.name].encode())
-    files["launch.json"] = (json.dumps(manifest, indent=1) + "\n").encode()
-    stale = _listed_by(folder / "launch.json")
-    folder.mkdir(parents=True, exist_ok=True)
-    for name in stale - files.keys():
-        (folder / name).unlink(missing_ok=True)
-    for name, content in files.items():
-        (folder / name).write_bytes(_allocated(content) if isinstance(content, Buffer) else content)
-    return [folder / name for name in files]
-
-
-def _listed_by(manifest: Path) -> set[str]:
-    """The files of an earlier build here, which would pass for part of this one."""
-    try:
-        old = json.loads(manifest.read_bytes())
-        entries = [*old["kernels"], *old["buffers"].values()]
-        names = {
-            each.get(key) for each in entries for key in ("spirv", "native", "opencl_c", "file")
-        }
-    except (OSError, ValueError, LookupError, TypeError, AttributeError):
-        return set()
-    return names & {path.name for path in manifest.parent.iterdir()}
+    with changing(folder) as change:
+        digests = {}
+        for name, source in files.items():
+            content = _allocated(source) if isinstance(source, Buffer) else source
+            digests[name] = hashlib.sha256(content).hexdigest()
+            change.add(name, content)
+        removed, notes = make_way(folder, digests, change)
+        change.add(MANIFEST, sealed(manifest, digests))
+        change.commit(removed)
+    for note in notes:
+        logging.getLogger("xeschedule").warning("note: %s", note)
+    return [folder / name for name in (*files, MANIFEST)]
 
 
 def _add(files: dict[str, Any], kernel: Kernel, suffix: str, content: bytes) -> str:

@@ -1,14 +1,10 @@
-"""Reading YAML and JSON files as people save them, and replacing a file in one step."""
+"""Reading YAML and JSON files as people save them."""
 
 from __future__ import annotations
 
-import contextlib
-import fcntl
 import json
-import os
 import re
-import shutil
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -74,33 +70,3 @@ def as_mapping(
     if missing := [name for name in needed if name not in value]:
         raise InputError(f"{where}add {', '.join(missing)}")
     return value
-
-
-def update_document(path: Path, rewrite: Callable[[Any], str]) -> None:
-    """Replace a file by `rewrite(its document, or None)`.
-
-    Readers see the old text or the new, and writers take turns.
-    """
-    try:
-        if path.exists() and not path.is_file():  # such as /dev/stdout
-            path.write_text(rewrite(None), encoding="utf-8")
-            return
-        real = path.resolve()
-        real.parent.mkdir(parents=True, exist_ok=True)
-        with contextlib.ExitStack() as cleanup:
-            folder = os.open(real.parent, os.O_RDONLY)
-            cleanup.callback(os.close, folder)
-            with contextlib.suppress(OSError):  # Some network file systems cannot lock a folder.
-                fcntl.flock(folder, fcntl.LOCK_EX)
-            text = rewrite(read_document(path) if real.exists() else None)
-            draft = real.with_name(f".{real.name}.{os.getpid()}")
-            cleanup.callback(draft.unlink, missing_ok=True)
-            with draft.open("w", encoding="utf-8") as file:
-                file.write(text)
-                file.flush()
-                os.fsync(file.fileno())
-            if real.exists():
-                shutil.copymode(real, draft)
-            draft.replace(real)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from error

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,8 @@ from typing import Any
 import yaml
 
 from xeschedule.errors import InputError, unknown
-from xeschedule.params.documents import as_mapping, read_document, update_document
+from xeschedule.outputs import is_stream, naming, updating, write_file
+from xeschedule.params.documents import as_mapping, read_document
 from xeschedule.params.keys import LIGHTHOUSE_KEYS, describe, read_values, whole_number
 from xeschedule.payloads.problem import Matmul
 from xeschedule.targets import Target
@@ -52,12 +53,21 @@ class TableRow:
     def serves(self, problem: Matmul) -> bool:
         return all(getattr(problem, name) == value for name, value in self.traits.items())
 
+    def fit(self, problem: Matmul) -> tuple[bool, int]:
+        """Among the rows that serve a problem, its own wins, and then the one that states most."""
+        return table_slot(self.traits) == table_slot(dataclasses.asdict(problem)), len(self.traits)
+
     def __str__(self) -> str:
         transposes = [name for name in _TRANSPOSES if self.traits.get(name)]
         return " ".join(["{m}x{n}x{k}".format_map(self.traits), *transposes])
 
 
 Contents = dict[str, int] | list[TunedEntry] | list[TableRow]
+
+
+def table_slot(traits: Mapping[str, Any]) -> tuple[int, ...]:
+    """What a table holds one row for: the sizes, and which operands are transposed."""
+    return *(traits[axis] for axis in "mnk"), *(traits.get(name, False) for name in _TRANSPOSES)
 
 
 def read_file(path: Path) -> Contents:
@@ -104,12 +114,15 @@ def write_tuned(path: Path | str, entries: Iterable[TunedEntry]) -> list[str]:
         body = {"format": FORMAT, "entries": [_entry_fields(each) for each in latest.values()]}
         return _HEADER + yaml.safe_dump(body, sort_keys=False)
 
-    update_document(Path(path), rewrite)
+    _update(Path(path), rewrite)
     return notes
 
 
 def write_lighthouse_table(path: Path | str, entries: Iterable[TunedEntry]) -> list[str]:
-    """Add entries to a table, which holds one for each size. Returns notes on what it left out."""
+    """Add entries to a table. Each replaces the row for its sizes and transposes.
+
+    Returns notes on what the table has no keys for.
+    """
     rows: dict[tuple[int, ...], dict[str, Any]] = {}
     notes = []
     for entry in entries:
@@ -119,32 +132,46 @@ def write_lighthouse_table(path: Path | str, entries: Iterable[TunedEntry]) -> l
             for key, usual in _TABLE_ASSUMES.items()
             if entry.params.get(key, usual) != usual
         ]
-        sizes = {axis: getattr(entry.problem, axis) for axis in "mnk"}
+        traits = {name: getattr(entry.problem, name) for name in (*"mnk", *_TRANSPOSES)}
+        if not any(traits[name] for name in _TRANSPOSES):
+            traits = {axis: traits[axis] for axis in "mnk"}
         tiles = {theirs: entry.params[ours] for theirs, ours in LIGHTHOUSE_KEYS.items()}
-        row = {"layer_kind": "matmul", **sizes, **tiles}
-        if rows.setdefault(tuple(sizes.values()), row) != row:
+        row = {"layer_kind": "matmul", **traits, **tiles}
+        if rows.setdefault(table_slot(traits), row) != row:
             raise InputError(
                 "lighthouse's table holds one entry for each size, and two differ for "
-                "{m}x{n}x{k}; export them to separate files".format_map(sizes)
+                f"{TableRow(traits, {})}; export them to separate files"
             )
 
     def rewrite(document: Any) -> str:
-        kept = [
-            row
-            for row in _rows_to_keep(document, Path(path))
-            if not _is_matmul(row) or tuple(row[axis] for axis in "mnk") not in rows
-        ]
-        return json.dumps([*kept, *rows.values()], indent=4) + "\n"
+        table, added = _rows_to_keep(document, Path(path)), dict(rows)
+        for index, fields in enumerate(table):
+            for old in _table_rows([fields], path):
+                if new := rows.get(slot := table_slot(old.traits)):
+                    # The new row states what the old one stated, so it serves the same problems.
+                    tiles = {key: new[key] for key in LIGHTHOUSE_KEYS}
+                    table[index] = {"layer_kind": "matmul", **old.traits, **tiles}
+                    added.pop(slot, None)
+        return json.dumps([*table, *added.values()], indent=4) + "\n"
 
-    update_document(Path(path), rewrite)
+    _update(Path(path), rewrite)
     return notes
 
 
 def check_output(path: Path | str, *, lighthouse: bool = False) -> None:
     """Raise now, before a long search, if the file holds what a writer would refuse to replace."""
     path = Path(path)
-    if path.is_file() or path.is_dir():
-        (_rows_to_keep if lighthouse else _entries_to_keep)(read_document(path), path)
+    (_rows_to_keep if lighthouse else _entries_to_keep)(_old_document(path), path)
+
+
+def _update(path: Path, rewrite: Callable[[Any], str]) -> None:
+    with updating(path):
+        write_file(path, rewrite(_old_document(path)).encode())
+
+
+def _old_document(path: Path) -> Any:
+    with naming(path):
+        return read_document(path) if path.exists() and not is_stream(path) else None
 
 
 def _entries_to_keep(document: Any, path: Path) -> list[TunedEntry]:

@@ -106,6 +106,9 @@ class Request:
                 f"{self.path or 'params'} has no entry for {problem or 'a matmul'}. It holds: "
                 f"{held or 'none'}. Tune this problem, or copy an entry's values to a flat file"
             )
+        if problem is not None and (rows := [e for e in found if isinstance(e, TableRow)]):
+            best = max(row.fit(problem) for row in rows)
+            found = [row for row in rows if row.fit(problem) == best]
         if isinstance(found[0], TableRow) and any(e.params != found[0].params for e in found):
             raise InputError(f"{self.path} has {len(found)} entries for {found[0]}; keep one")
         return min(found, key=lambda entry: _distrust(entry, target))

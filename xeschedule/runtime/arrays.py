@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from xeschedule.errors import InputError, unknown
+from xeschedule.outputs import writing
 from xeschedule.payloads.dtypes import NUMPY_TYPES, Array
 from xeschedule.payloads.program import Buffer, Program
 
@@ -105,5 +106,5 @@ def write_npz(path: Path, arrays: Mapping[str, Array]) -> None:
         name: array.astype(np.float32) if array.dtype == NUMPY_TYPES["bf16"] else array
         for name, array in arrays.items()
     }
-    with path.open("wb") as file:
+    with writing(path) as file:
         np.savez(file, **portable)
