@@ -30,7 +30,7 @@ def check_outputs(
     """
     wanted = {option: path for option, path in outputs.items() if path}
     uses = {_identity(path): "an input" for path in inputs if path and path.is_file()}
-    streams = {}
+    streams: dict[object, str] = {}
     for option, path in wanted.items():
         with naming(path):
             identity, shared = _identity(path), is_stream(path)
