@@ -29,8 +29,8 @@ def require_device_memory(device: Device, buffers: Collection[Buffer]) -> None:
         raise InputError(
             f"the buffers take {_gib(total)}, and {device} has {_gib(limit)}; {_WAY_OUT}"
         )
-    # A GPU's buffers pass through the host one at a time.
-    require_host_memory(total if device.kind == "cpu" else largest.allocated_bytes, "the buffers")
+    # A GPU's driver keeps a host copy of every buffer that has been mapped.
+    require_host_memory(total, "the buffers")
 
 
 def require_host_memory(size: int, what: str) -> None:

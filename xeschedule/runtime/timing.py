@@ -17,7 +17,7 @@ from xeschedule.runtime.opencl import cl
 from xeschedule.runtime.session import Loaded, Session
 
 _FEWEST_SAMPLES, _MOST_SAMPLES = 5, 100
-_MOST_WARM_UPS = 2000
+_MOST_QUEUED = 256  # rounds in one batch of the warm-up
 _CACHES_TO_READ = 4  # No cache evicts in perfect order.
 _UNKNOWN_GPU_CACHE_MB = 32
 # Reading leaves no dirty lines to be written back while the next kernel is timed.
@@ -68,9 +68,15 @@ def time_kernels(
 
     events: list[list[Any]] = [[] for _ in loaded]
     with session.running():
-        for _ in range(min(math.ceil(warm_up / one_round), _MOST_WARM_UPS)):
-            for each in loaded:
-                session.enqueue(each)
+        # Launches speed up as the clock rises, so add up the time that they really took. One
+        # batch runs while the host waits for the batch before it.
+        rounds = min(math.ceil(warm_up / one_round / 8), _MOST_QUEUED)
+        busy, batch = 0.0, first
+        while busy < warm_up:
+            previous = batch
+            batch = [session.enqueue(each)[0] for _ in range(rounds) for each in loaded]
+            cl.wait_for_events(previous)
+            busy += max(sum(map(_duration, previous)), len(previous) * 1e-6)
         for round_ in range(repeats):
             for turn in range(len(loaded)):
                 index = (round_ + turn) % len(loaded)
