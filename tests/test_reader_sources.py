@@ -56,7 +56,14 @@ def test_other_spellings_read_as_the_clean_file(saved):
         (b"\xff\xfe\xfd", "^m:1: invalid MLIR"),
         (b"module {\n\n  func.func @f( }", "^m:3: invalid MLIR"),
         (b"%0 = torch.aten.mm", "linalg-on-tensors"),
-        (b"ML\xefR\x0d", "invalid MLIR"),
+        (b'"torch.aten.mm"() : () -> ()', "linalg-on-tensors"),
+        (b"util.func @f()", "^m:1: .* dialect util is not supported: it is IREE's own"),
+        (b'"hal.executable"() : () -> ()', "IREE's own"),
+        (b"%0 = stablehlo.dot", "stablehlo-legalize-to-linalg"),
+        (b"%0 = tm_tensor.attention", "what linalg lacks"),
+        (b"%0 = onnx.Gemm", "dialect onnx is not supported: lower the module to"),
+        (b"ML\xefR\x0d", "damaged, or is newer"),
+        (b"ML\xefR\x0dMLIR23.0.0git\0\x01", "newer bytecode, from LLVM 23.*Text works"),
         (b"#deep = " + b"[" * 10**6, "crashes the parser"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -66,11 +73,35 @@ def test_a_file_that_is_no_module(data, message):
         payload_from_text(data, "m")
 
 
+@pytest.mark.parametrize("operand", "ab")
+@pytest.mark.parametrize("batch", ["", "batch_"])
+def test_the_advice_for_a_removed_op_gives_that_op(batch, operand):
+    lead = "2x" if batch else ""
+    a, b = ("64x16", "64x32") if operand == "a" else ("16x64", "32x64")
+    A, B, C = f"tensor<{lead}{a}xf16>", f"tensor<{lead}{b}xf16>", f"tensor<{lead}16x32xf32>"
+    old = f"linalg.{batch}matmul_transpose_{operand}"
+    text = f"""func.func @f(%a: {A}, %b: {B}, %c: {C}) -> {C} {{
+          %r = {old} ins(%a, %b : {A}, {B}) outs(%c : {C}) -> {C}
+          return %r : {C}
+        }}"""
+    with pytest.raises(InputError, match=r"^m:2: .*indexing_maps") as error:
+        payload_from_text(text.encode(), "m")
+    text = text.replace(old, str(error.value).split("`")[1])
+    (layer,) = payload_from_text(text.encode(), "m").program.layers
+    wanted = {f"transpose_{operand}": True, "batch": 2 if batch else None}
+    assert layer.problem == Matmul(16, 32, 64, **wanted)
+
+
+def test_a_module_of_other_bindings_is_read_through_its_text():
+    foreign = type("Module", (), {"operation": None, "__str__": lambda _: TEXT.decode()})
+    assert contents(load_payload(foreign())) == contents(load_payload(PATH))
+
+
 def test_a_source_that_is_no_file(tmp_path):
     for source, message in [
         (tmp_path / "absent.mlir", "No such file"),
         (tmp_path, "directory"),
-        ("module {\n}", "Module.parse"),
+        ("module {\n}", r"Module.parse\(text, mlir.ir.Context\(\)\)"),
         (7, "not int"),
     ]:
         with pytest.raises(InputError, match=message):

@@ -13,12 +13,34 @@ import yaml
 from xeschedule.errors import InputError, unknown
 from xeschedule.params.keys import describe
 
-MAX_BYTES = 16 * 2**20
-_STRING_OR_COMMENT = re.compile(r'("(?:[^"\\\n]|\\.)*"|#.*)|(?<![\w.:])(?://.*|/\*[\s\S]*?\*/)')
+MAX_BYTES = 4 * 2**20
+MAX_VALUES = 100_000  # A tuned file takes about 35 for each problem.
+MAX_ALIASED = 2**20  # characters that the aliases of a YAML file may stand for, all together
+# A string or comment that is never closed matches too, or each would be scanned to the end in vain.
+_STRING_OR_COMMENT = re.compile(
+    r'("(?:[^"\\\n]|\\.)*"?|#.*)|(?<![\w.:])(?://.*|/\*[\s\S]*?(?:\*/|\Z))'
+)
 
 
 class _Loader(yaml.BaseLoader):
-    """Leaves every scalar as text, and refuses a repeated key."""
+    """Leaves every scalar as text, refuses a repeated key, and limits what aliases expand to."""
+
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
+        self.aliased = 0
+        self.lengths: dict[yaml.Node | None, int] = {}  # with their aliases written out
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        event, before = self.peek_event(), self.aliased
+        node: Any = super().compose_node(parent, index)
+        if isinstance(event, yaml.AliasEvent):
+            self.aliased += self.lengths.get(node, 0)
+        elif event.anchor:
+            self.lengths[node] = node.end_mark.index - node.start_mark.index + self.aliased - before
+        if self.aliased > MAX_ALIASED:
+            problem = f"its aliases expand to over {MAX_ALIASED >> 20} MB; use fewer of them"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=event.start_mark)
+        return node
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         mapping = super().construct_mapping(node, deep)
@@ -31,18 +53,24 @@ class _Loader(yaml.BaseLoader):
         return mapping
 
 
-def read_document(path: Path) -> Any:
-    """Lists, dicts and strings; None for a file that holds nothing."""
+def read_text(path: Path, limit: int = MAX_BYTES) -> str:
     try:
         with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
+            data = file.read(limit + 1)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
-    if len(data) > MAX_BYTES:
-        raise InputError(f"{path} is over {MAX_BYTES >> 20} MB; is it the right file?")
+    if len(data) > limit:
+        raise InputError(f"{path} is over {limit >> 20} MB; is it the right file?")
+    return data.decode(json.detect_encoding(data), errors="replace")
+
+
+def read_document(path: Path) -> Any:
+    """Lists, dicts and strings; None for a file that holds nothing."""
     # JSON is YAML, but for its tabs and the comments that editors allow in it.
-    text = data.decode(json.detect_encoding(data), errors="replace").expandtabs(4)
-    text = text.replace("\N{NO-BREAK SPACE}", " ")
+    text = read_text(path).expandtabs(4).replace("\N{NO-BREAK SPACE}", " ")
+    # Parsing is slow, so the values are counted by the marks that part them.
+    if max(text.count(",") + text.count("- "), text.count(":"), text.count("\n")) > MAX_VALUES:
+        raise InputError(f"{path} has over {MAX_VALUES:,} values or lines; split it")
     bare = _STRING_OR_COMMENT.sub(lambda m: m[1] or "\n" * m[0].count("\n"), text)
     text = bare if bare.lstrip().startswith(("{", "[")) else text
     try:

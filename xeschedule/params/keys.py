@@ -13,6 +13,7 @@ from xeschedule.params.record import KEYS
 
 MAX_DISTANCE = 8
 MAX_VALUE = 2**16
+MAX_FAULTS = 20  # in one error
 DISTANCES = ("auto_nb_prefetch", "auto_nb_prefetch_b")
 
 LIGHTHOUSE_KEYS = {
@@ -45,6 +46,8 @@ def read_values(items: Iterable[tuple[Any, Any]], where: str = "") -> dict[str, 
     spelled: dict[str, str] = {}
     faults = []
     for name, value in items:
+        if len(faults) == MAX_FAULTS:
+            break
         key = SPELLINGS.get(name)
         if key is None:
             faults.append(_unknown_key(name))
@@ -88,7 +91,7 @@ def describe(value: object) -> str:
 
 
 def _unknown_key(name: object) -> str:
-    text = str(name).lower()
+    text = str(name)[:60].lower()
     if f"auto_{text}" in KEYS:
         nearest = f"auto_{text}"
     else:

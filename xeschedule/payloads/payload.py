@@ -61,12 +61,18 @@ def load_payload(source: Matmul | str | Path | ir.Module, function: str | None =
 
     if isinstance(source, ir.Module):
         return _read(Source.of_module(source), function)
+    kind = type(source)
+    if kind.__name__ == "Module" and hasattr(source, "operation"):
+        # It is of other bindings, such as torch-mlir's. Only text passes between LLVM versions.
+        return payload_from_text(str(source).encode(), "<module>", function)
     if not isinstance(source, str | os.PathLike):
+        name = f"{kind.__module__}.{kind.__qualname__}".removeprefix("builtins.")
+        raise InputError(f"a payload is a Matmul, a path or an MLIR module, not {name}")
+    if "\n" in str(source) or "func.func @" in str(source):
         raise InputError(
-            f"a payload is a Matmul, a path or an mlir.ir.Module, not {type(source).__name__}"
+            "a string names a file; for MLIR text, pass "
+            "`mlir.ir.Module.parse(text, mlir.ir.Context())`"
         )
-    if "\n" in str(source):
-        raise InputError("a string names a file; parse MLIR text with mlir.ir.Module.parse first")
     path = Path(source)
     try:
         with path.open("rb") as file:

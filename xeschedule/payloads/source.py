@@ -17,6 +17,7 @@ from mlir import ir
 from xeschedule.errors import InputError
 from xeschedule.isolation import in_child_process
 from xeschedule.mlir_support import copy_module, find, fresh_context, in_context
+from xeschedule.payloads import advice
 
 BYTECODE_MAGIC = b"ML\xefR"
 # MLIR's parser holds a constant's hex digits and two copies of its bytes at once. Constants on
@@ -66,6 +67,8 @@ class Source:
         if b"\0" in text and not text.startswith(BYTECODE_MAGIC):
             raise InputError(f"{name} is neither MLIR text in UTF-8 nor MLIR bytecode")
         if _crashes_parser(context := _new_context(), text):
+            if text.startswith(BYTECODE_MAGIC):
+                raise InputError(f"{name}: invalid MLIR. {advice.for_bytecode(text)}")
             raise InputError(
                 f"{name}: invalid MLIR: it crashes the parser; see whether the file was cut short, "
                 "nests very deeply or has a shape whose size overflows 64 bits"
@@ -167,11 +170,12 @@ def _parse(
         return Source(name, _parse_in(context or _new_context(), text), text, blobs)
     except ir.MLIRError as error:
         failure = error
-    if not text.startswith(BYTECODE_MAGIC):
-        try:
-            _parse_in(_new_context(), _LOCATION.sub(b"", text))
-        except ir.MLIRError as error:
-            failure = error
+    if text.startswith(BYTECODE_MAGIC):
+        raise InputError(f"{_invalid(name, failure)}. {advice.for_bytecode(text)}")
+    try:
+        _parse_in(_new_context(), _LOCATION.sub(b"", text))
+    except ir.MLIRError as error:
+        failure = error
     raise _invalid(name, failure)
 
 
@@ -196,8 +200,7 @@ def _invalid(name: str, error: ir.MLIRError) -> InputError:
             message = diagnostic.message.partition("\n")[0][:400]
         except UnicodeDecodeError:
             message = "the text is not UTF-8"
-        if message.startswith("Dialect `"):
-            message = f'{message.strip()}; export it with output_type="linalg-on-tensors"'
+        message = advice.for_diagnostic(message)
         return InputError(f"{_place(name, diagnostic.location)}: invalid MLIR: {message}")
     return InputError(f"{name} is not valid MLIR")
 

@@ -67,8 +67,10 @@ def read_job(path: Path) -> Job:
     problems, target = document.get("problems"), document.get("target")
     if not isinstance(problems, list) or not problems:
         raise InputError(f"{path} must hold `problems:`, a list such as `- sizes: [64, 64, 64]`")
-    if target is not None and str(target) not in TARGETS:
-        raise InputError(f"{path}: {unknown('target', target, TARGETS)}")
+    if not isinstance(target, str | None):
+        raise InputError(f"{path}: target must be a name such as b580, not {describe(target)}")
+    if target is not None and target not in TARGETS:
+        raise InputError(f"{path}: {unknown('target', target[:60], TARGETS)}")
     trials = whole_number(document.get("trials"))
     if "trials" in document and (trials is None or trials < 1):
         given = describe(document["trials"])
