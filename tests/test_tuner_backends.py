@@ -21,10 +21,11 @@ from xeschedule.targets import TARGETS
 from xeschedule.tuner import backends, estimated
 from xeschedule.tuner.api import tune_one
 from xeschedule.tuner.estimated import ModelEvaluator, counted_estimate
-from xeschedule.tuner.evaluator import Subject
+from xeschedule.tuner.evaluator import Evaluator, Subject
 from xeschedule.tuner.measured import DeviceEvaluator
 from xeschedule.tuner.records import Trial, TuneResult
 from xeschedule.tuner.storage import Database
+from xeschedule.tuner.summary import headline
 
 PROBLEM, B580 = Matmul(64, 64, 128, bias=True), TARGETS["b580"]
 SUBJECT = Subject("", load_payload(PROBLEM), 0, B580, {})
@@ -130,6 +131,18 @@ def test_a_job_goes_on_past_an_error_and_delivers_the_rest(tmp_path, monkeypatch
     assert "m: 64" in (tmp_path / "best.yaml").read_text()
     for text in (done.stderr, (tmp_path / "report.html").read_text()):
         assert "too large for the device" in text
+
+
+def test_pins_that_are_slower_than_no_tuning_are_said_to_be(monkeypatch):
+    monkeypatch.setattr(ModelEvaluator, "confirm", Evaluator.confirm)
+    subject = replace(SUBJECT, payload=load_payload(Matmul(512, 512, 512)))
+    pins = {"auto_wg_d0": 256, "auto_wg_d1": 256}
+    plain, pinned = (
+        run(ModelEvaluator(replace(subject, pinned=p), 1, None), 1) for p in ({}, pins)
+    )
+    assert pinned.best.tflops < pinned.unpinned_tflops == plain.best.tflops
+    assert headline(pinned).endswith("the pins make it slower than no tuning")
+    assert headline(plain).endswith("; the default was not beaten")
 
 
 def test_group_m_is_searched_only_on_request():

@@ -18,8 +18,9 @@ from xeschedule.params.space import legal_space
 from xeschedule.payloads.problem import Matmul
 from xeschedule.targets import TARGETS
 from xeschedule.tuner.api import tune
-from xeschedule.tuner.replay import read_table
 from xeschedule.tuner.sampler import LegalSampler
+from xeschedule.tuner.summary import as_json, headline
+from xeschedule.tuner.sweeps import read_table
 
 PROBLEM, B70 = Matmul(4096, 4096, 1024), TARGETS["b70"]
 
@@ -113,8 +114,42 @@ def test_a_table_reads_alike_however_it_was_saved(tmp_path):
 
 
 @pytest.mark.parametrize(
+    "text",
+    [
+        "run,auto_k,tflops\n#1,16,1.5\n#2,32,3\n",
+        "#,auto_k,tflops\n#1,16,1.5\n# a comment, of three, cells\nbest,32,3\n",
+        "# auto_k,tflops\n16,1.5\n#64,9\n32,3\n",
+        "# tflops, by auto_k\nauto_k,tflops\n16,1.5\nauto_k,tflops\n32,3\n",
+        "run,auto_k,tflops\na,16,1.5\nb,32,3\nTotal,48,4.5\n",
+        "auto_k,tflops,note\n16,1.5,\n16,1.5,Subtotal:\n32,3,\n48,4.5,SUM (2 rows)\n",
+        "auto_k,tflops\n16,1.5\n32,3\nGrand Total,4.5\nAverage,2.25\n",
+        "run,auto_k,tflops\nmin,16,1.5\nb,32,3\nMax,32,9\n",
+        "statistic,auto_k,tflops\nmedian,16,1.5\nmedian,32,3\n",
+    ],
+)
+def test_labelled_rows_count_and_comments_and_totals_do_not(tmp_path, text):
+    (tmp_path / "t.csv").write_text(text)
+    rows = read_table(tmp_path / "t.csv").rows
+    assert [(row.values["auto_k"], row.tflops) for row in rows] == [(16, 1.5), (32, 3)]
+
+
+@pytest.mark.parametrize(
+    ("speed", "words"), [(14.4, "the pins make it slower"), (30, "pinned default was not beaten")]
+)
+def test_a_pinned_winner_is_compared_with_no_pins(tmp_path, speed, words):
+    default = choose(PROBLEM, B70, {}).k
+    (tmp_path / "k.csv").write_text(f"auto_k,tflops\n{default},25.9\n{default * 2},{speed}\n")
+    result = replay(tmp_path / "k.csv", params={"auto_k": default * 2})
+    assert (result.best.tflops, as_json(result)["unpinned_tflops"]) == (speed, 25.9)
+    assert words in headline(result.main)
+    assert "25.90 TFLOP/s, replayed" in result.main.remark
+
+
+@pytest.mark.parametrize(
     ("text", "message"),
     [
+        ("run,auto_k,tflops\n1,16,1\n#2,32,3\n", "line 3: '#2' may label a row or comment it out"),
+        ("run,auto_k,tflops\na,16,1\n#b,32,3\n", "line 3: '#b' may label a row or comment it out"),
         ("", "line of headings"),
         ("auto_k,time\n32,1\n", "line of headings"),
         ("auto_k,tflops\n", "no rows"),

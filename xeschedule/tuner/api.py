@@ -29,6 +29,7 @@ from xeschedule.tuner.search import search
 from xeschedule.tuner.settings import DEFAULT_TRIALS, Settings
 from xeschedule.tuner.storage import Database
 from xeschedule.tuner.study import Study
+from xeschedule.tuner.summary import figure
 
 if TYPE_CHECKING:
     from mlir import ir
@@ -161,7 +162,7 @@ def tune_one(
     def baseline(trials: list[Trial]) -> Trial | None:
         return next((trial for trial in trials if trial.params == default), None)
 
-    study, verdict, stop = None, None, None
+    study, verdict, unpinned, stop = None, None, None, None
     try:
         with closing(evaluator):
             study = Study(database, name, key, sampler, evaluator.run_seconds)
@@ -172,6 +173,8 @@ def tune_one(
                 study.overrule(first.number, evaluator.evaluate(first.params))
             trials = study.trials()
             ranking, first = fastest_first(trials), baseline(trials)
+            if ranking and subject.pinned:
+                unpinned = evaluator.evaluate_unpinned()
             verdict = evaluator.confirm(ranking, first) if ranking else Verdict([], first, "")
         for number, evaluation in verdict.overruled.items():
             study.overrule(number, evaluation)
@@ -189,6 +192,11 @@ def tune_one(
     remarks = [verdict.remark, evaluator.caveat]
     if verdict.ranking and verdict.default and (outcome := verdict.default.outcome) != "ok":
         remarks.append(f"The default cannot run ({outcome}), so the best was not compared with it.")
+    if unpinned and unpinned.tflops:
+        speed = f"{figure(unpinned.tflops)} TFLOP/s, {evaluator.source}"
+        remarks.insert(0, f"With no pins and no tuning, the default gives {speed}.")
+    elif unpinned:
+        remarks.append(f"The default without the pins gave no speed ({unpinned.outcome}).")
     result = ProblemResult(
         name=subject.name,
         problem=subject.problem,
@@ -203,6 +211,7 @@ def tune_one(
         default=verdict.default,
         remark="\n".join(filter(None, remarks)),
         error=stop if isinstance(stop, Exception) else None,
+        unpinned_tflops=unpinned.tflops if unpinned else None,
     )
     if isinstance(stop, KeyboardInterrupt):
         raise Interrupted(TuneResult((result,), interrupted=True))

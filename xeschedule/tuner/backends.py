@@ -11,8 +11,9 @@ from xeschedule.errors import MissingToolError
 from xeschedule.targets import Target, get_target
 from xeschedule.tools import HOW_TO_FETCH, find_tool
 from xeschedule.tuner.evaluator import Evaluator, Subject
-from xeschedule.tuner.replay import ReplayEvaluator, read_table
+from xeschedule.tuner.replay import ReplayEvaluator
 from xeschedule.tuner.settings import Settings
+from xeschedule.tuner.sweeps import read_table
 
 if TYPE_CHECKING:
     from xeschedule.runtime.devices import Device

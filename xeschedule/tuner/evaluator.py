@@ -112,6 +112,11 @@ class Evaluator(ABC):
     @abstractmethod
     def evaluate(self, params: Params) -> Evaluation: ...
 
+    def evaluate_unpinned(self) -> Evaluation | None:
+        """What no tuning and no pins would give. None if that is the study's own default."""
+        params = choose(self.subject.problem, self.subject.target, {})
+        return None if params == self.default else self.evaluate(params)
+
     def remember(self, trials: Sequence[Trial]) -> None:  # noqa: B027
         """Hear of the trials so far, those of earlier runs and of peers included."""
 

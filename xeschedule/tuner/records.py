@@ -63,6 +63,7 @@ class ProblemResult:
     default: Trial | None  # with a figure that compares with the winner's
     remark: str  # how the winner was confirmed
     error: Exception | None = None  # that ended the search early
+    unpinned_tflops: float | None = None  # of the default without the pins, where they change it
 
     @property
     def title(self) -> str:

@@ -7,7 +7,14 @@ from html import escape
 
 from xeschedule.tuner import plots
 from xeschedule.tuner.records import ProblemResult, TuneResult
-from xeschedule.tuner.summary import TILING_HEADINGS, headline, leaders, tally, trial_rows
+from xeschedule.tuner.summary import (
+    TILING_HEADINGS,
+    default_name,
+    headline,
+    leaders,
+    tally,
+    trial_rows,
+)
 from xeschedule.version import __version__
 
 HEAD = """<!DOCTYPE html>
@@ -66,7 +73,7 @@ def _section(result: ProblemResult) -> Iterator[str]:
         yield _tag("h3", "Fastest candidates")
         yield _table(["trial", unit, *TILING_HEADINGS], leaders(result, 10))
         if result.default:
-            yield _tag("p", "* is the default.", "quiet")
+            yield _tag("p", f"* is {default_name(result)}.", "quiet")
         yield _tag("h3", "Progress")
         yield plots.progress(result)
         if picture := plots.time_by_parameter(result):

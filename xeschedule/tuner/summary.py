@@ -9,6 +9,7 @@ from xeschedule.params.record import Params
 from xeschedule.tuner.records import ProblemResult, Trial, TuneResult
 
 SHOWN = 5  # rows of the closing table
+NOISE = 1.02  # the ratio by which two timings of one kernel may differ
 TILING_HEADINGS = ("wg", "sg", "k", "load A", "load B", "pref A", "pref B", "depth", "grf")
 
 
@@ -58,11 +59,19 @@ def headline(result: ProblemResult) -> str:
     if not result.ranking:
         return "stopped by an error" if result.error else "no candidate worked"
     text = f"best: {figure(result.best.speed)} TFLOP/s, {result.source}"
+    margin = NOISE if result.source == "measured" else 1
+    if (result.unpinned_tflops or 0) > result.best.speed * margin:
+        return f"{text}; the pins make it slower than no tuning"
     if result.default and result.default.tflops:
         if result.default.number == result.best.number:
-            return f"{text}; the default was not beaten"
-        return f"{text}; {result.best.speed / result.default.tflops:.3f} times the default"
+            return f"{text}; {default_name(result)} was not beaten"
+        ratio = result.best.speed / result.default.tflops
+        return f"{text}; {ratio:.3f} times {default_name(result)}"
     return text
+
+
+def default_name(result: ProblemResult) -> str:
+    return "the pinned default" if result.pinned else "the default"
 
 
 def tally(result: ProblemResult) -> str:
@@ -79,7 +88,8 @@ def _section(result: ProblemResult) -> list[str]:
     if result.ranking:
         headings = ["trial", result.source, *TILING_HEADINGS]
         lines += ["", *_aligned([headings, *leaders(result, SHOWN)])]
-        lines += ["(in TFLOP/s" + "; * is the default" * bool(result.default) + ")", ""]
+        star = f"; * is {default_name(result)}" if result.default else ""
+        lines += [f"(in TFLOP/s{star})", ""]
     return [*lines, headline(result), *[result.remark] * bool(result.remark)]
 
 
@@ -109,6 +119,7 @@ def _problem_json(result: ProblemResult) -> dict[str, Any]:
         "space_size": result.space_size,
         "best": _trial_json(result.best) if result.ranking else None,
         "default": _trial_json(result.default) if result.default else None,
+        "unpinned_tflops": result.unpinned_tflops,
         "remark": result.remark,
         "error": result.complaint if result.error else None,
         "trials": [_trial_json(trial) for trial in result.trials],
