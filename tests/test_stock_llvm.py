@@ -153,12 +153,17 @@ def test_only_the_named_function_changes(mlir_opt_22, mlir_opt_23, tmp_path, ver
     path = CASES / f"two_functions_on_{style}.mlir"
     words = [path, "--function", "second"]
     before = stock_llvm.mlir_opt(version, path.read_text())
-    after = apply_stock(tmp_path, version, words, "xegpu-wg")
+    # Beside other tensors the function copies its arguments on the host, where no kernel can go.
+    stage = "xegpu-wg" if style == "memrefs" else "bufferized"
+    after = apply_stock(tmp_path, version, words, stage)
     for name in ("first", "unrelated"):
         function = re.search(rf"  func.func @{name}\(.*?\n  }}\n", before, re.DOTALL)[0]
         assert function in after
-    assert after.count("xegpu.dpas") == after.count("gpu.launch_func") == 1
-    assert "gpu.module @second_kernel" in after
+    if style == "memrefs":
+        assert after.count("xegpu.dpas") == after.count("gpu.launch_func") == 1
+        assert "gpu.module @second_kernel" in after
+    else:
+        assert after.count("vector.contract") == 1
 
 
 @pytest.mark.parametrize("name", ["matmul", "bmm"])
@@ -259,6 +264,7 @@ def test_normalize_is_the_way_out_for_an_export_with_copies(mlir_opt_23, tmp_pat
         ("--set auto_group_m=4 --stop-at xevm", "auto_group_m=4", "set it to 1"),
         (f"{CASES}/pytorch/mlp_bf16.mlir --stop-at tiled", "a chain of 2", "own function"),
         (f"{CASES}/two_functions_on_memrefs.mlir --function first", "of several", "stop at xevm"),
+        (f"{CASES}/two_functions_on_tensors.mlir --function first", "host memory", "--normalize"),
     ],
 )
 def test_what_a_stock_llvm_cannot_lower_is_refused(words, cause, way):

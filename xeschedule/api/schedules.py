@@ -26,7 +26,8 @@ class Schedule:
     """Upstream transform ops for one matmul, which run without xeschedule.
 
     Given the `payload`, the schedule is checked against it. Without one, it fits any matmul whose
-    sizes its tiles divide, in `function` or else in the one function that has a matmul.
+    sizes its tiles divide, in `function` or else in the one function that has a matmul, and
+    stops with an error on a payload that breaks a rule of the hardware.
     Every method raises UnsupportedError for a stage that would need one of our rewrites.
     """
 
@@ -101,6 +102,7 @@ class Schedule:
             self._target.chip,
             llvm,
             Boundary.UNKNOWN,
+            guarded=True,
         )
         refuse(plan, stop_at, feature_obstacles(layer, plan))
         return plan

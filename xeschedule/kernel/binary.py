@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from mlir import ir
 from mlir.dialects import gpu
 
-from xeschedule.kernel.compiler import build_options
+from xeschedule.errors import UnsupportedError
+from xeschedule.kernel.compiler import LARGE_BUFFERS, build_options
 from xeschedule.kernel.native import build_binary
 from xeschedule.kernel.spirv import serialize
 from xeschedule.kernel.unrolling import unroll_factor
@@ -30,16 +31,19 @@ def embed_binaries(
     symbols = symbols_of(module)
     with in_context(module.context):
         for index, each in enumerate(params):
+            options = build_options(program, index, each)
+            if LARGE_BUFFERS in options and not native:
+                raise UnsupportedError(
+                    f"a buffer of 4 GiB or more needs the build option {LARGE_BUFFERS}, which "
+                    "MLIR's runtime does not pass; use emit --native, or compile"
+                )
             name = f"{program.layer_name(index)}_kernel"
             (chip,) = symbols[name].attributes["targets"]
             unroll = unroll_factor(each, program.layers[index].problem.k)
             with failures_of("spirv", symbols[name]):
-                code, format = serialize(symbols[name], unroll), "assembly"
+                code, format = serialize(symbols[name], unroll, each.grf), "assembly"
             if native:
-                code, format = (
-                    build_binary(code, build_options(program, index, each), target),
-                    "bin",
-                )
+                code, format = build_binary(code, options, target), "bin"
             # Upstream's host code passes the level O to the driver's JIT.
             fields = f"{chip}, properties = {{O = 2 : i32}}, {format} = {ir.StringAttr.get(code)}"
             objects = [ir.Attribute.parse(f"#gpu.object<{fields}>")]

@@ -59,7 +59,7 @@ def finish_kernel(module: ir.Module, plan: Plan, buffers: Sequence[str], options
     run_stages(module, plan, stages_between("xevm", "final"))
     (gpu_module,) = find(module, "gpu.module")
     with failures_of("spirv", module):
-        spirv = serialize(gpu_module, unroll_factor(plan.params, plan.problem.k))
+        spirv = serialize(gpu_module, unroll_factor(plan.params, plan.problem.k), plan.params.grf)
     x, y, z = (count * size for count, size in zip(groups, local_size, strict=True))
     return Launch(symbol_name(gpu_module), spirv, options, (x, y, z), local_size, args)
 

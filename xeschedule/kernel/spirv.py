@@ -14,6 +14,7 @@ from mlir.dialects import llvm
 from xeschedule.isolation import in_child_process
 from xeschedule.kernel.counters import narrow_counters
 from xeschedule.kernel.legalize import legalize
+from xeschedule.kernel.registers import request_registers
 from xeschedule.kernel.unrolling import hint_unrolling
 from xeschedule.mlir_support import element_type, find
 from xeschedule.targets import LANES
@@ -21,7 +22,7 @@ from xeschedule.targets import LANES
 TRIPLE = "spirv64-unknown-unknown"
 
 
-def serialize(gpu_module: ir.Operation, unroll: int = 1) -> bytes:
+def serialize(gpu_module: ir.Operation, unroll: int = 1, grf: int = 128) -> bytes:
     """Changes `gpu_module` on the way. Raises ValueError or RuntimeError if it fails."""
     narrow_counters(gpu_module)
     legalize(gpu_module)
@@ -33,7 +34,8 @@ def serialize(gpu_module: ir.Operation, unroll: int = 1) -> bytes:
     text, target = llvm.translate_module_to_llvmir(gpu_module), _target()
     # The back end ends its process on what it cannot take. It also keeps block labels in static
     # memory, so that a later kernel of the same process can come out with clashing ids.
-    return hint_unrolling(in_child_process(lambda: _generate(text, target)), unroll)
+    spirv = in_child_process(lambda: _generate(text, target))
+    return request_registers(hint_unrolling(spirv, unroll), grf)
 
 
 def _generate(llvm_ir: str, target: llvmlite.Target) -> bytes:

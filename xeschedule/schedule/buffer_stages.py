@@ -12,13 +12,16 @@ from xeschedule.schedule.handles import (
     Handle,
     any_op,
     apply_patterns,
-    clean_up,
+    clean_up_vectors,
     function_of,
     match,
     parent,
     run_passes,
+    users_of,
 )
 from xeschedule.schedule.plan import Boundary, Plan
+
+Action = Callable[[Handle, Plan], Handle]
 
 
 def bufferize(module: Handle, plan: Plan) -> Handle:
@@ -28,20 +31,15 @@ def bufferize(module: Handle, plan: Plan) -> Handle:
     if plan.boundary is Boundary.UNKNOWN:
         function = _bufferize_by_signature(function, plan)
     elif plan.boundary is Boundary.TENSORS:
-        function = _bufferize_module(function, plan)
-        clean_up(function)
-        options = "modify-public-functions=true hoist-static-allocs=true"
-        module = run_passes(
-            parent(function, "builtin.module"), f"buffer-results-to-out-params {options}"
-        )
-        function = function_of(module, plan, "vector.contract")
+        function = clean_up_vectors(_bufferize_module(function, plan))
+        function = _results_to_arguments(function, plan)
     else:
         function = _bufferize_alone(function, plan)
-    clean_up(function)
+    function = clean_up_vectors(function)
     apply_patterns(function, memref.apply_patterns_memref_fold_memref_alias_ops)
     if plan.boundary in (Boundary.BUFFERS, Boundary.UNKNOWN):
         # A matmul that was written on memrefs still reads and writes its accumulator in each step.
-        clean_up(function)
+        function = clean_up_vectors(function)
         function = structured.structured_hoist_redundant_vector_transfers(any_op(), function)
     return parent(function, "builtin.module")
 
@@ -59,37 +57,53 @@ def _bufferize_module(function: Handle, plan: Plan) -> Handle:
     return function_of(module, plan, "vector.contract")
 
 
+def _results_to_arguments(function: Handle, plan: Plan) -> Handle:
+    """A result that the function allocated would be in host memory."""
+    options = "modify-public-functions=true hoist-static-allocs=true"
+    module = run_passes(
+        parent(function, "builtin.module"), f"buffer-results-to-out-params {options}"
+    )
+    return function_of(module, plan, "vector.contract")
+
+
 def _bufferize_by_signature(function: Handle, plan: Plan) -> Handle:
-    """Take the whole module only if the function returns a tensor.
+    """Take the whole module only if the function returns a tensor."""
+    on_tensors = parent(match(function, "tensor.parallel_insert_slice"), "scf.forall")
+    function = _if_returned(on_tensors, function, plan, _bufferize_module, _bufferize_alone)
+    function = clean_up_vectors(function)
+    allocations = match(function, "memref.alloc")
+    return _if_returned(allocations, function, plan, _results_to_arguments, lambda same, _: same)
+
+
+def _if_returned(
+    ops: Handle, function: Handle, plan: Plan, then: Action, otherwise: Action
+) -> Handle:
+    """Apply one action or the other to `function`, by whether it returns a result of `ops`.
 
     The dialect has no `if`, but a foreach over no op or one serves. The first of (return, function)
     is the function exactly when nothing is returned.
     """
-    on_tensors = parent(match(function, "tensor.parallel_insert_slice"), "scf.forall")
-    consumers = transform.get_consumers_of_result(any_op(), on_tensors, 0)
-    returned = transform.select(any_op(), consumers, "func.return")
+    returned = transform.select(any_op(), users_of(ops), "func.return")
     both = transform.merge_handles([returned, function])
     first, _ = transform.SplitHandleOp(
         [any_op()] * 2, both, fail_on_payload_too_small=False
     ).results
     cases = transform.select(any_op(), first, "func.func"), parent(returned, "func.func")
 
-    def branch(case: Handle, action: Callable[[Handle, Plan], Handle]) -> Handle:
+    def branch(case: Handle, action: Action) -> Handle:
         loop = transform.ForeachOp([any_op()], [case])
         with ir.InsertionPoint(loop.body):
             transform.YieldOp([action(loop.body.arguments[0], plan)])
         return loop.result
 
     # Of the two, only a handle that is empty outlives the other's branch.
-    return transform.merge_handles(
-        [branch(cases[0], _bufferize_alone), branch(cases[1], _bufferize_module)]
-    )
+    return transform.merge_handles([branch(cases[0], otherwise), branch(cases[1], then)])
 
 
 def finish_buffers(module: Handle, plan: Plan) -> Handle:
     """Drop dead buffers, and stop if some of the work would stay on the host."""
     function = function_of(module, plan, "vector.contract")
-    clean_up(function)
+    function = clean_up_vectors(function)
     forall = match(function, "scf.forall")
     work = ("vector.transfer_read", "vector.transfer_write", "linalg.generic", "linalg.fill")
     # Equal only if no work is outside the forall, and no buffer is made or copied inside it.

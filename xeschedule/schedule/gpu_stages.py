@@ -8,11 +8,13 @@ from mlir import ir
 from mlir.dialects import transform
 from mlir.dialects.transform import loop, xegpu
 
+from xeschedule.schedule.guards import check_device_memory, check_vectors
 from xeschedule.schedule.handles import (
     Handle,
     annotate,
     any_op,
     apply_patterns,
+    clean_up_vectors,
     for_each,
     function_of,
     gpu_module_of,
@@ -31,6 +33,9 @@ from xeschedule.targets import LANES
 def outline(module: Handle, plan: Plan) -> Handle:
     """Turn the forall into the launch of a kernel, and its vector ops into XeGPU ops."""
     function = function_of(module, plan, "vector.contract")
+    if plan.guarded:
+        check_vectors(function, plan)
+        check_device_memory(function)
     # gpu.map_forall_to_blocks would be shorter, but it enforces CUDA's limits on the grid.
     grid = loop.loop_forall_to_parallel([any_op()], only(match(function, "scf.forall")))
     same = "map = (d0) -> (d0), bound = (d0) -> (d0)"
@@ -39,9 +44,8 @@ def outline(module: Handle, plan: Plan) -> Handle:
     function = run_passes(function, "convert-parallel-loops-to-gpu")
     launch = match(function, "gpu.launch")
     xegpu.SetGPULaunchThreadsOp(launch, [plan.params.subgroups * LANES, 1, 1])
-    function = run_passes(
-        function, "lower-affine", "canonicalize", "cse", "gpu-launch-sink-index-computations"
-    )
+    function = clean_up_vectors(run_passes(function, "lower-affine"))
+    function = run_passes(function, "gpu-launch-sink-index-computations")
     transform.apply_dce(function)
     module = run_passes(parent(function, "builtin.module"), "gpu-kernel-outlining")
 

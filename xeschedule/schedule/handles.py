@@ -13,6 +13,7 @@ from mlir.dialects.transform import structured
 from xeschedule.schedule.plan import Plan
 
 Handle: TypeAlias = ir.Value
+CONTRACT_ADD = "CanonicalizeContractAdd<mlir::arith::AddFOp>"
 
 
 def any_op() -> ir.Type:
@@ -37,6 +38,13 @@ def parent(handle: Handle, name: str) -> Handle:
 
 def operand_of(handle: Handle, index: int) -> Handle:
     return transform.get_operand(transform.AnyValueType.get(), handle, [index])
+
+
+def users_of(ops: Handle) -> Handle:
+    loop = transform.ForeachOp([any_op()], [ops])
+    with ir.InsertionPoint(loop.body):
+        transform.YieldOp([transform.get_consumers_of_result(any_op(), loop.body.arguments[0], 0)])
+    return transform.merge_handles([loop.result], deduplicate=True)
 
 
 def function_of(module: Handle, plan: Plan, *landmarks: str) -> Handle:
@@ -70,6 +78,17 @@ def apply_patterns(target: Handle, *patterns: Callable[[], object]) -> None:
 def clean_up(target: Handle) -> None:
     apply_patterns(target, transform.apply_patterns_canonicalization)
     transform.apply_cse(target)
+
+
+def clean_up_vectors(function: Handle) -> Handle:
+    """As `clean_up`, but consumes the handle, and leaves each addition after the contraction.
+
+    When K is one step, upstream turns `contract(a, b, 0) + x` into `contract(a, b, x)`. That adds
+    in another order, and makes a second contraction of a sum that has another use.
+    """
+    function = run_passes(function, f"canonicalize disable-patterns={CONTRACT_ADD}")
+    transform.apply_cse(function)
+    return function
 
 
 def annotate(handle: Handle, name: str, value: ir.Attribute) -> None:

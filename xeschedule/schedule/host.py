@@ -8,11 +8,19 @@ from mlir import ir
 from mlir.dialects import arith, bufferization, func, memref
 
 from xeschedule.errors import UnsupportedError
-from xeschedule.mlir_support import attributes_of, body_of, children, element_type, symbol_name
+from xeschedule.mlir_support import (
+    attributes_of,
+    body_of,
+    children,
+    element_type,
+    find,
+    symbol_name,
+)
 from xeschedule.payloads.dtypes import allocated_data
 from xeschedule.payloads.linalg import arguments_of
 from xeschedule.payloads.program import Buffer, Program
-from xeschedule.schedule.symbols import callers_of, symbols_of
+from xeschedule.schedule.symbols import callers_of, host_arguments, symbols_of
+from xeschedule.targets import BASE_ALIGNMENT
 
 
 def replace_function(module: ir.Module, program: Program, layers: Sequence[ir.Module]) -> None:
@@ -36,23 +44,38 @@ def replace_function(module: ir.Module, program: Program, layers: Sequence[ir.Mo
     for name, value in attributes_of(old).items():
         if name not in ("function_type", *dropped):
             new.attributes[name] = value
+    on_host = host_arguments(module, program.name)
+    asked = [each.attributes for each in find(old, "memref.alloc")]
+    alignment = max([BASE_ALIGNMENT, *(a["alignment"].value for a in asked if "alignment" in a)])
     old.erase()
 
     with ir.InsertionPoint(new.add_entry_block()):
         arguments = [_as_memref(argument) for argument in new.arguments]
-        results = [memref.alloc(_memref_type(each), [], []) for each in exposed[len(arguments) :]]
-        memory = dict(zip((each.name for each in exposed), arguments + results, strict=True))
-        own = {
-            n: _allocate(module, program, b)
-            for n, b in program.buffers.items()
-            if not b.is_argument
-        }
+        results = [
+            memref.alloc(_memref_type(each), [], [], alignment=alignment)
+            for each in exposed[len(arguments) :]
+        ]
+        outside = dict(zip((each.name for each in exposed), arguments + results, strict=True))
+        # All but the memrefs that are known to be on the device get a copy there.
+        staged = [each for i, each in enumerate(exposed) if i in on_host or i >= len(arguments)]
+        internal = [each for each in program.buffers.values() if not each.is_argument]
+        own = {each.name: _allocate(module, program, each) for each in staged + internal}
+        for each in staged:
+            if each.access != "write":
+                _copy(outside[each.name], own[each.name])
         for index, layer in enumerate(layers):
-            _inline(module, new, program, index, layer, memory | own)
+            _inline(module, new, program, index, layer, outside | own)
+        for each in staged:
+            if each.access != "read":
+                _copy(own[each.name], outside[each.name])
         for value in own.values():
             ir.Operation.create("gpu.dealloc", [], [value])
         types = new.type.results
         func.ReturnOp([_as_type(value, type) for value, type in zip(results, types, strict=True)])
+
+
+def _copy(source: ir.Value, destination: ir.Value) -> None:
+    ir.Operation.create("gpu.memcpy", [], [destination, source])
 
 
 def _memref_type(buffer: Buffer) -> ir.MemRefType:
@@ -78,7 +101,7 @@ def _as_type(value: ir.Value, type: ir.Type) -> ir.Value:
 
 
 def _allocate(module: ir.Module, program: Program, buffer: Buffer) -> ir.Value:
-    """Device memory for a constant or for scratch."""
+    """Device memory for a constant, for scratch, or for a copy of host memory."""
     type = _memref_type(buffer)
     segments = {"operandSegmentSizes": ir.DenseI32ArrayAttr.get([0, 0, 0])}
     memory = ir.Operation.create("gpu.alloc", [type], [], segments).result
@@ -91,7 +114,7 @@ def _allocate(module: ir.Module, program: Program, buffer: Buffer) -> ir.Value:
             memref.GlobalOp(
                 name, type, sym_visibility="private", initial_value=contents, constant=True
             )
-        ir.Operation.create("gpu.memcpy", [], [memory, memref.get_global(type, name)])
+        _copy(memref.get_global(type, name), memory)
     elif buffer.padded_shape:
         ir.Operation.create("gpu.memset", [], [memory, arith.constant(type.element_type, 0.0)])
     return memory

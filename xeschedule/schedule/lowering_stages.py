@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from xeschedule.schedule.guards import check_epilogue
 from xeschedule.schedule.handles import Handle, gpu_module_of, match, parent, run_passes
 from xeschedule.schedule.plan import Plan
 from xeschedule.schedule.versions import SPELLINGS, WIDEN
@@ -10,6 +11,8 @@ from xeschedule.schedule.versions import SPELLINGS, WIDEN
 def distribute(module: Handle, plan: Plan) -> Handle:
     """From workgroups to subgroups, to instructions, to lanes."""
     kernel = gpu_module_of(module, plan, "xegpu.dpas")
+    if plan.guarded:
+        check_epilogue(kernel, plan)
     kernel = run_passes(kernel, "canonicalize", *SPELLINGS[plan.llvm].distribution)
     tidy = ("canonicalize", "cse")
     run_passes(kernel, *tidy, "loop-invariant-code-motion", *WIDEN, "xegpu-vector-linearize", *tidy)

@@ -17,13 +17,13 @@ class Boundary(Enum):
     MEMREFS = auto()  # It has no tensors, so the function is bufferized alone.
     BUFFERS = auto()  # Nor has the body: the matmul is on memrefs already.
     TENSORS = auto()  # The module is bufferized, and results become arguments.
-    UNKNOWN = auto()  # The schedule looks. A tensor that is returned stays a result.
+    UNKNOWN = auto()  # The schedule looks. An argument that is returned stays a result.
     COPIED = auto()  # Other functions have tensors too: the signature stays, at the cost of copies.
 
 
 @dataclass(frozen=True)
 class Plan:
-    """No stage reads the problem's sizes: a schedule fits every size that its tiles divide."""
+    """No transform op depends on the sizes: a schedule fits every size that its tiles divide."""
 
     problem: Matmul
     params: Params
@@ -33,6 +33,7 @@ class Plan:
     boundary: Boundary = Boundary.MEMREFS
     # For COPIED: for each linalg op, the operands that are the first use of a tensor argument.
     argument_uses: tuple[tuple[int, ...], ...] = ()
+    guarded: bool = False  # Nobody has seen the payload, so the schedule checks it as it runs.
 
     @property
     def grid_axes(self) -> str:

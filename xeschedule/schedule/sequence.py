@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 
 from mlir import ir
@@ -39,7 +40,11 @@ def build_schedule(plan: Plan, steps: Iterable[Step]) -> ir.Module:
 def print_schedule(plan: Plan, steps: Iterable[Step]) -> str:
     with new_context() as context:
         context.allow_unregistered_dialects = True
-        text = build_schedule(plan, steps).operation.get_asm(assume_verified=True)
+        text = build_schedule(plan, steps).operation.get_asm(
+            assume_verified=True, enable_debug_info=True, use_local_scope=True
+        )
+    # Named locations stay, since they are the schedule's error messages.
+    text = re.sub(r" loc\(unknown\)(?=(\):|\) \{)?$)", "", text, flags=re.MULTILINE).rstrip() + "\n"
     return text.replace(f'"{STAND_IN}.', '"transform.xegpu.')
 
 

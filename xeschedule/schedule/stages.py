@@ -66,6 +66,7 @@ STAGES = (
         "rewrites.math_calls:call_opencl_math",
         "lowering_stages:convert_to_xevm",
         "rewrites.joins:join_blocks",
+        "rewrites.vnni:avoid_odd_vnni_loads",
     ),
     _stage("final", "host and kernel in the LLVM dialect", "lowering_stages:convert_to_llvm"),
 )

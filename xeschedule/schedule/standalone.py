@@ -16,11 +16,16 @@ from xeschedule.payloads.payload import Payload, load_payload
 from xeschedule.payloads.program import Layer, Program
 from xeschedule.schedule.layouts import shares_a_unevenly
 from xeschedule.schedule.plain import fit_to_module, why_not_plain
-from xeschedule.schedule.plan import Plan
+from xeschedule.schedule.plan import Boundary, Plan
 from xeschedule.schedule.rewrites.math_calls import CALLED_OPS
 from xeschedule.schedule.sequence import print_schedule
 from xeschedule.schedule.stages import STAGE_NAMES, position, steps_between
-from xeschedule.schedule.symbols import connected_to, device_work_beside, require_top_level
+from xeschedule.schedule.symbols import (
+    connected_to,
+    device_work_beside,
+    host_arguments,
+    require_top_level,
+)
 from xeschedule.targets import Target
 from xeschedule.version import __version__
 
@@ -62,6 +67,9 @@ def _module_obstacles(module: ir.Module, program: Program, plan: Plan) -> Iterat
     if reason := why_not_plain(module, program, plan):
         way = "start from the function that emit --normalize --stop-at initial prints"
         yield f"@{program.name} with {reason}", "initial", way
+    # No transform op makes a gpu.alloc.
+    if plan.boundary is Boundary.COPIED or host_arguments(module, program.name):
+        yield f"@{program.name} with operands in host memory", "bufferized", "add --normalize"
     # Upstream outlines kernels, and converts host code, only for a whole module.
     if find(module, "gpu.launch"):
         yield "a function beside another's gpu.launch", "bufferized", "outline that one first"

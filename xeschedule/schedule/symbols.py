@@ -5,7 +5,7 @@ from __future__ import annotations
 from mlir import ir
 
 from xeschedule.errors import UnsupportedError
-from xeschedule.mlir_support import attributes_of, children, find, symbol_name
+from xeschedule.mlir_support import attributes_of, body_of, children, find, producer, symbol_name
 
 
 def symbols_of(module: ir.Module) -> dict[str, ir.Operation]:
@@ -14,6 +14,30 @@ def symbols_of(module: ir.Module) -> dict[str, ir.Operation]:
 
 def callers_of(module: ir.Module, name: str) -> list[str]:
     return [other for other, op in symbols_of(module).items() if name in _references(op)]
+
+
+def host_arguments(module: ir.Module, name: str) -> set[int]:
+    """The positions of the arguments that a caller in the module may pass in host memory.
+
+    A memref is in device memory if gpu.alloc made it, or if it enters the module from outside.
+    """
+    symbols, found = symbols_of(module), set()
+    for caller in callers_of(module, name):
+        calls = [op for op in find(symbols[caller]) if name in _named_by(op)]
+        from_outside = [] if callers_of(module, caller) else _arguments(symbols[caller])
+        for call in calls:
+            if call.name != "func.call":
+                return set(range(len(_arguments(symbols[name]))))
+            for position, value in enumerate(call.operands):
+                op = producer(value)
+                on_device = op.name == "gpu.alloc" if op else value in from_outside
+                if not (on_device and isinstance(value.type, ir.MemRefType)):
+                    found.add(position)
+    return found
+
+
+def _arguments(function: ir.Operation) -> list[ir.Value]:
+    return list(body_of(function).arguments) if function.name == "func.func" else []
 
 
 def connected_to(module: ir.Module, name: str) -> set[str]:
@@ -54,11 +78,14 @@ def has_tensors(root: ir.Operation) -> bool:
 def _references(root: ir.Operation) -> set[str]:
     if root.name == "gpu.module":  # A symbol table of its own.
         return set()
+    return {name for op in find(root) for name in _named_by(op)}
+
+
+def _named_by(op: ir.Operation) -> set[str]:
     names = set()
-    for op in find(root):
-        for value in attributes_of(op).values():
-            if isinstance(value, ir.FlatSymbolRefAttr):
-                names.add(value.value)
-            elif isinstance(value, ir.SymbolRefAttr):
-                names.add(value.value[0])
+    for value in attributes_of(op).values():
+        if isinstance(value, ir.FlatSymbolRefAttr):
+            names.add(value.value)
+        elif isinstance(value, ir.SymbolRefAttr):
+            names.add(value.value[0])
     return names

@@ -8,11 +8,13 @@ from mlir.dialects.transform import loop, structured, tensor, vector
 
 from xeschedule.mlir_support import element_type
 from xeschedule.payloads.problem import INPUT_TYPES
+from xeschedule.schedule.guards import check_operands
 from xeschedule.schedule.handles import (
     Handle,
     any_op,
     apply_patterns,
     clean_up,
+    clean_up_vectors,
     function_of,
     match,
     only,
@@ -38,6 +40,8 @@ def tile(module: Handle, plan: Plan) -> Handle:
                                     }
     """
     params, batch = plan.params, [1] * bool(plan.problem.batch)
+    if plan.guarded:
+        check_operands(function_of(module, plan, *MATMULS))
     function = function_of(module, plan, *MATMULS)
     if plan.boundary is Boundary.COPIED:
         _copy_arguments(function, plan)
@@ -127,11 +131,11 @@ def vectorize(module: Handle, plan: Plan) -> Handle:
     function = function_of(module, plan, *MATMULS)
     _vectorize_whole_tiles(function, plan)
     _vectorize(_linalg_ops(function))
-    clean_up(function)
+    function = clean_up_vectors(function)
     loop.loop_hoist_loop_invariant_subsets(match(function, "scf.for"))
-    clean_up(function)
+    function = clean_up_vectors(function)
     apply_patterns(function, vector.apply_patterns_vector_transfer_permutation_patterns)
-    clean_up(function)
+    clean_up_vectors(function)
     return module
 
 

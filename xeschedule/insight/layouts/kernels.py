@@ -78,14 +78,15 @@ def _reason(output: str) -> str:
 
 
 def _lower(conversion: Conversion, target: Target) -> Launch:
-    # The steps that remain read only the function's name. The rewrites among them serve matmuls.
+    # The steps that remain read only the name and the registers. Their rewrites serve matmuls.
     problem = Matmul(32, 32, 32)
-    plan = Plan(problem, choose(problem, target, {}), NAME, target.chip)
+    params = choose(problem, target, {"auto_grf": registers_for(conversion)})
+    plan = Plan(problem, params, NAME, target.chip)
     stages = [
         replace(stage, steps=tuple(step for step in stage.steps if not step.is_rewrite))
         for stage in stages_between("xegpu-wg", "xevm")
     ]
-    options = LARGE_REGISTER_FILE * (registers_for(conversion) == 256)
+    options = LARGE_REGISTER_FILE * (params.grf == 256)
     with new_context():
         module = ir.Module.parse(module_text(conversion, target))
         run_stages(module, plan, stages)
