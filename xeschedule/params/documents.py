@@ -67,17 +67,20 @@ def read_text(path: Path, limit: int = MAX_BYTES) -> str:
 def read_document(path: Path) -> Any:
     """Lists, dicts and strings; None for a file that holds nothing."""
     # JSON is YAML, but for its tabs and the comments that editors allow in it.
-    text = read_text(path).expandtabs(4).replace("\N{NO-BREAK SPACE}", " ")
+    typed = read_text(path)
+    text = typed.expandtabs(4).replace("\N{NO-BREAK SPACE}", " ")
     # Parsing is slow, so the values are counted by the marks that part them.
     if max(text.count(",") + text.count("- "), text.count(":"), text.count("\n")) > MAX_VALUES:
         raise InputError(f"{path} has over {MAX_VALUES:,} values or lines; split it")
     bare = _STRING_OR_COMMENT.sub(lambda m: m[1] or "\n" * m[0].count("\n"), text)
-    text = bare if bare.lstrip().startswith(("{", "[")) else text
+    is_json = bare.lstrip().startswith(("{", "["))
+    text = bare if is_json else text
     try:
         documents = [each for each in yaml.load_all(text, _Loader) if each != ""]
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{path}{line}: not valid YAML or JSON: {error.problem}") from error
+        tabs = "; indent with spaces, not tabs" if "\n\t" in typed and not is_json else ""
+        raise InputError(f"{path}{line}: not valid YAML or JSON: {error.problem}{tabs}") from error
     except (yaml.YAMLError, RecursionError, ValueError) as error:
         raise InputError(f"{path} is not YAML or JSON text") from error
     if len(documents) > 1:

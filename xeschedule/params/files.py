@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -252,7 +253,10 @@ def _table_rows(document: list[Any], path: Path | str) -> list[TableRow]:
     rows = []
     for number, fields in enumerate(document, 1):
         where = f"{path}, entry {number}: "
-        if not _is_matmul(as_mapping(fields, where)):
+        kind = as_mapping(fields, where).get("layer_kind", "matmul")
+        if not isinstance(kind, str) or kind.strip() in ("", "null"):
+            raise InputError(f"{where}layer_kind must be a name, not {describe(kind)}")
+        if not _is_matmul(fields):
             continue
         stated = {name: fields[name] for name in (*"mnk", *_TRANSPOSES) if name in fields}
         problem = read_problem(stated, where)
@@ -263,7 +267,8 @@ def _table_rows(document: list[Any], path: Path | str) -> list[TableRow]:
 
 
 def _is_matmul(row: dict[str, Any]) -> bool:
-    return str(row.get("layer_kind", "matmul")).strip().lower() == "matmul"
+    kind = unicodedata.normalize("NFKC", str(row.get("layer_kind", "matmul")))
+    return kind.strip().rstrip(".").lower() == "matmul"
 
 
 def _scalar(value: Any) -> Any:

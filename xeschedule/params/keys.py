@@ -44,7 +44,7 @@ def read_values(items: Iterable[tuple[Any, Any]], where: str = "") -> dict[str, 
     """
     values: dict[str, int] = {}
     spelled: dict[str, str] = {}
-    faults = []
+    faults: list[str] = []
     for name, value in items:
         if len(faults) == MAX_FAULTS:
             break
