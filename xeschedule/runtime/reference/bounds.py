@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from xeschedule.payloads.dtypes import Array
+from xeschedule.payloads.dtypes import NUMPY_TYPES, Array
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Bounds:
     def astype(self, dtype: Any) -> Bounds:
         """Rounds to nearest even."""
         with np.errstate(all="ignore"):
-            return self.map(lambda end: end.astype(dtype, copy=False))
+            return self.map(lambda end: _converted(end, dtype))
 
     def unbounded(self) -> Array:
         return (self.low == -np.inf) & (self.high == np.inf)
@@ -70,8 +70,21 @@ class Bounds:
             return np.where(self.low == self.high, self.low, middle.astype(self.low.dtype))
 
     def admits(self, values: Array) -> Array:
+        """An exact zero has to have the right sign."""
         with np.errstate(invalid="ignore"):
             inside = (self.low <= values) & (values <= self.high)
+            if self.is_exact:
+                inside &= np.signbit(values) == np.signbit(self.low)
             if inside.all():
                 return inside
             return inside | (np.isnan(values) & (np.isnan(self.low) | self.unbounded()))
+
+
+def _converted(x: Array, dtype: Any) -> Array:
+    if dtype != NUMPY_TYPES["bf16"] or np.can_cast(x.dtype, np.float32):
+        return x.astype(dtype, copy=False)
+    # NumPy goes by way of f32. Rounding to odd there keeps the second rounding right.
+    wide = x.astype(np.longdouble)
+    near = wide.astype(np.float32)
+    other = np.nextafter(near, np.where(wide > near, np.inf, -np.inf).astype(np.float32))
+    return np.where((near == wide) | (near.view(np.uint32) % 2 == 1), near, other).astype(dtype)

@@ -12,6 +12,7 @@ import ml_dtypes
 import numpy as np
 
 from xeschedule.payloads.dtypes import Array
+from xeschedule.runtime.reference import integers
 from xeschedule.runtime.reference.bounds import Bounds
 
 Function = Callable[..., Array]
@@ -21,12 +22,13 @@ def _each(function: Callable[[float], float]) -> Function:
     return lambda x: np.fromiter(map(function, x.ravel().tolist()), float).reshape(x.shape)
 
 
-def _signed(x: Array) -> Array:
-    return -x.astype(int) if x.dtype == bool else x
+def _maximum(x: Array, y: Array) -> Array:
+    """NaN wins, and 0 is greater than -0."""
+    return np.where(x == y, np.where(np.signbit(x), y, x), np.maximum(x, y))
 
 
-def _unsigned(x: Array) -> Array:
-    return x.astype(f"u{x.itemsize}")
+def _minimum(x: Array, y: Array) -> Array:
+    return np.where(x == y, np.where(np.signbit(x), x, y), np.minimum(x, y))
 
 
 # IEEE 754 fixes every bit of these.
@@ -35,21 +37,12 @@ EXACT: dict[str, Function] = {
     "arith.subf": np.subtract,
     "arith.mulf": np.multiply,
     "arith.negf": np.negative,
-    "arith.maximumf": np.maximum,
-    "arith.minimumf": np.minimum,
+    "arith.maximumf": _maximum,
+    "arith.minimumf": _minimum,
     "arith.maxnumf": np.fmax,
     "arith.minnumf": np.fmin,
     "arith.select": np.where,
-    "arith.andi": np.bitwise_and,
-    "arith.ori": np.bitwise_or,
-    "arith.xori": np.bitwise_xor,
-    "arith.addi": np.add,
-    "arith.subi": np.subtract,
-    "arith.muli": np.multiply,
-    **{f"arith.{name}": np.asarray for name in ("fptosi", "fptoui", "trunci")},
-    **{f"arith.{name}": _signed for name in ("sitofp", "extsi", "index_cast")},
-    **{f"arith.{name}": _unsigned for name in ("uitofp", "extui", "index_castui")},
-    "math.clampf": lambda x, least, most: np.maximum(np.minimum(x, most), least),
+    "math.clampf": lambda x, least, most: _maximum(_minimum(x, most), least),
     **{f"math.{name}": getattr(np, name) for name in ("isnan", "isinf", "isfinite")},
     "math.absf": np.abs,
     "math.copysign": np.copysign,
@@ -77,7 +70,8 @@ INEXACT: dict[str, Function] = {
         for name in names.split()
     },
 }
-OPS = frozenset([*EXACT, *INEXACT, "arith.cmpf", "arith.cmpi", "arith.extf", "arith.truncf"])
+_OTHERS = ("arith.cmpf", "arith.cmpi", "arith.extf", "arith.truncf", "arith.bitcast")
+OPS = frozenset([*EXACT, *INEXACT, *_OTHERS, *integers.OPS])
 
 # The orderings under which each predicate of arith.cmpf holds, in MLIR's numbering.
 _ORDERED = ("=", ">", ">=", "<", "<=", "<>")
@@ -102,24 +96,43 @@ _UNDERFLOW = 2.0**-100  # Devices may flush what passes near the subnormals of f
 
 def apply(op: str, dtype: np.dtype[Any], *operands: Bounds, predicate: int = 0) -> Bounds:
     """Bounds on `op`, one of OPS, whose result has this type."""
-    if op == "arith.extf":
-        return operands[0]
-    if op == "arith.truncf":
-        return operands[0].astype(dtype)
-    operands = tuple(_widened(each, float if op in INEXACT else np.float32) for each in operands)
     with np.errstate(all="ignore"):
+        if op in integers.OPS:
+            return integers.apply(op, dtype, *operands)
+        if op in ("arith.extf", "arith.truncf"):
+            return operands[0].astype(dtype)
+        if op == "arith.bitcast":
+            return _bitcast(operands[0], dtype)
+        if op == "arith.cmpi":
+            read = integers.unsigned if predicate >= 6 else integers.signed
+            return _compare(_INTEGER_PREDICATES[predicate], *map(read, operands))
+        operands = tuple(_widened(x, float if op in INEXACT else np.float32) for x in operands)
         if op == "arith.cmpf":
             return _compare(_PREDICATES[predicate], *operands)
-        if op == "arith.cmpi":
-            sign = _unsigned if predicate >= 6 else _signed
-            return _compare(_INTEGER_PREDICATES[predicate], *(x.map(sign) for x in operands))
-        if op == "arith.trunci" and dtype.kind == "b":
-            return operands[0].map(lambda x: x % 2 == 1)
         function = EXACT.get(op) or INEXACT[op]
         result = _hull(function, [_extremes(each, op in _NOT_MONOTONIC) for each in operands])
         if op in INEXACT:
             result = _with_error(op, dtype, result, *operands)
+        elif op in ("arith.maxnumf", "arith.minnumf"):
+            result = _with_either_zero(result, *operands)
     return result.astype(dtype)
+
+
+def _bitcast(x: Bounds, dtype: np.dtype[Any]) -> Bounds:
+    if x.is_exact or x.low.dtype == dtype:
+        return x.map(lambda end: end.view(dtype))
+    ends = (np.iinfo(dtype).min, np.iinfo(dtype).max) if dtype.kind == "i" else (-np.inf, np.inf)
+    known = (x.low == x.high) & (x.low != 0)
+    low, high = (np.where(known, x.low.view(dtype), end) for end in np.array(ends, dtype))
+    return Bounds(low, high)
+
+
+def _with_either_zero(result: Bounds, x: Bounds, y: Bounds) -> Bounds:
+    """Of 0 and -0, maxnumf and minnumf may give either."""
+    tie = (x.low == 0) & (y.low == 0) & (np.signbit(x.low) != np.signbit(y.low))
+    if not tie.any():
+        return result
+    return Bounds(np.where(tie, -0.0, result.low), np.where(tie, abs(result.high), result.high))
 
 
 def _widened(value: Bounds, dtype: Any) -> Bounds:
@@ -145,7 +158,9 @@ def _hull(function: Function, points: Sequence[Sequence[Array]]) -> Bounds:
     results = [function(*corner) for corner in itertools.product(*points)]
     if len(results) == 1:
         return Bounds.exactly(results[0])
-    low, high = (np.asarray(functools.reduce(pick, results)) for pick in (np.minimum, np.maximum))
+    has_zeros = results[0].dtype.kind == "f" and not all(each.all() for each in results)
+    picks: Sequence[Function] = (_minimum, _maximum) if has_zeros else (np.minimum, np.maximum)
+    low, high = (np.asarray(functools.reduce(pick, results)) for pick in picks)
     if (some := np.isnan(low)).any():
         maybe = some & ~np.isnan(functools.reduce(np.fmin, results))
         return Bounds(np.where(maybe, -np.inf, low), np.where(maybe, np.inf, high))
@@ -172,8 +187,8 @@ def _with_error(op: str, dtype: np.dtype[Any], result: Bounds, x: Bounds, *rest:
     low = result.low * (1 - np.copysign(relative, result.low)) - absolute
     high = result.high * (1 + np.copysign(relative, result.high)) + absolute
     # No rounding error changes a sign.
-    low = np.where(result.low >= 0, np.maximum(low, 0), low)
-    high = np.where(result.high <= 0, np.minimum(high, 0), high)
+    low = np.where((result.low >= 0) & (low <= 0), np.copysign(0, result.low), low)
+    high = np.where((result.high <= 0) & (high >= 0), np.copysign(0, result.high), high)
     wild: Any = False
     if op in ("math.sin", "math.cos"):  # A crest may lie between the ends.
         crest = np.fmin((x.high - x.low) ** 2, 2)
