@@ -342,7 +342,8 @@ def test_a_comparison_in_f64_draws_the_same_line(predicate, relation, bound):
           %wide = arith.extf %ab : !F to tensor<32x32xf64>
           %bound = arith.constant dense<{bound!r}> : tensor<32x32xf64>
           %holds = arith.cmpf {predicate}, %wide, %bound : tensor<32x32xf64>
-          %r = arith.uitofp %holds : tensor<32x32xi1> to !F
+          %step = arith.uitofp %holds : tensor<32x32xi1> to !F
+          %r = arith.addf %ab, %step : !F
           return %r : !F
         }}""")
-    assert_computes(simulate, program, lambda a, b: {"result0": relation(a @ b, bound)})
+    assert_computes(simulate, program, lambda a, b: {"result0": a @ b + relation(a @ b, bound)})

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import functools
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from mlir import ir
 from mlir.dialects import arith, bufferization, func, linalg, memref, tensor
+from mlir.passmanager import PassManager
 
-from xeschedule.mlir_support import element_type, in_context
-from xeschedule.payloads.epilogue import Step
+from xeschedule.mlir_support import element_type, in_context, new_context, producer, users
+from xeschedule.payloads.epilogue import Epilogue, Step
 from xeschedule.payloads.program import Layer, Program, View
 
 
@@ -171,12 +174,60 @@ def _scalar(step: Step, earlier: Sequence[ir.Value], arguments: Sequence[ir.Valu
     if step.op == "arith.cmpf":
         attributes["predicate"] = ir.IntegerAttr.get(element_type("i64"), int(step.value or 0))
     operands, type = [earlier[index] for index in step.operands], element_type(step.dtype)
-    if not needs_f32(step.op, operands[0].type):
-        return ir.Operation.create(step.op, [type], operands, attributes).result
-    f32, is_test = element_type("f32"), step.dtype == "i1"
+    if step.op in ("arith.maximumf", "arith.minimumf"):
+        return _extremum(step.op, *operands)
+    return _create(step.op, type, operands, attributes)
+
+
+def _create(
+    op: str,
+    type: ir.Type,
+    operands: Sequence[ir.Value],
+    attributes: dict[str, ir.Attribute] | None = None,
+) -> ir.Value:
+    if not needs_f32(op, operands[0].type):
+        return ir.Operation.create(op, [type], operands, attributes).result
+    f32, is_test = element_type("f32"), type == element_type("i1")
     operands = [arith.extf(f32, operand) for operand in operands]
-    value = ir.Operation.create(step.op, [type if is_test else f32], operands, attributes).result
+    value = ir.Operation.create(op, [type if is_test else f32], operands, attributes).result
     return value if is_test else arith.truncf(type, value)
+
+
+def _extremum(op: str, x: ir.Value, y: ir.Value) -> ir.Value:
+    """-0 is less than 0, but upstream's arith-expand gives the second of two equal operands."""
+    winning_sign = 1.0 if op == "arith.maximumf" else -1.0
+    for other, bound in ((x, y), (y, x)):
+        if (source := producer(bound)) and source.name == "arith.constant":
+            number = ir.FloatAttr(source.attributes["value"]).value
+            if number != 0 or math.copysign(1, number) == winning_sign:  # as in a ReLU
+                return _create(op, x.type, [other, bound])
+    f32, equal = element_type("f32"), arith.CmpFPredicate.OEQ
+    wide_x, wide_y = (each if each.type == f32 else arith.extf(f32, each) for each in (x, y))
+    sign = _create("math.copysign", f32, [_constant(f32, 1), wide_x])
+    has_winning_sign = arith.cmpf(equal, sign, _constant(f32, winning_sign))
+    wins_tie = arith.andi(arith.cmpf(equal, wide_x, wide_y), has_winning_sign)
+    value = arith.select(wins_tie, wide_x, _create(op, f32, [wide_x, wide_y]))
+    return value if x.type == f32 else arith.truncf(x.type, value)
+
+
+@functools.lru_cache
+def uses_sum(epilogue: Epilogue) -> bool:
+    """Whether the sum outlives MLIR's folding. The schedule needs a matmul to work on."""
+    inputs = sorted({(int(x.value or 0), x.dtype) for x in epilogue if x.op == "input"})
+    with new_context():
+        types = [element_type(dtype) for dtype in ("f32", *(dtype for _, dtype in inputs))]
+        module = ir.Module.create()
+        with ir.InsertionPoint(module.body):
+            function = func.FuncOp("epilogue", (types, [element_type(epilogue[-1].dtype)]))
+        with ir.InsertionPoint(body := function.add_entry_block()):
+            values: list[ir.Value] = []
+            for step in epilogue:
+                values.append(_scalar(step, values, body.arguments))
+            func.ReturnOp(values[-1:])
+        total = body.arguments[0]
+        passes = "builtin.module(canonicalize, cse, arith-expand, canonicalize, cse, canonicalize)"
+        PassManager.parse(passes).run(module.operation)
+        return bool(users(total))
 
 
 def needs_f32(op: str, type: ir.Type) -> bool:

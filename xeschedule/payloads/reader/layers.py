@@ -11,6 +11,7 @@ from mlir import ir
 
 from xeschedule.errors import UnsupportedError
 from xeschedule.payloads.constants import SCALAR_TYPES
+from xeschedule.payloads.linalg import uses_sum
 from xeschedule.payloads.problem import Matmul
 from xeschedule.payloads.program import Access, Buffer, Layer, Program, View
 from xeschedule.payloads.reader.axes import Split, best_split
@@ -81,6 +82,11 @@ class _Planner:
     def _plan(self, output: Output, host: Ref) -> _Planned:
         root, op = output.contents, host.node.at
         epilogue = EpilogueOf(root, host, self.homes)
+        if not uses_sum(tuple(epilogue.steps)):
+            raise UnsupportedError(
+                f"once constants are folded, {output.buffer} does not depend on this matmul, so "
+                "no kernel can write it; remove the matmul, or compute it outside the function"
+            )
         k = host.node.operands[0].size // host.size
         each_k = layout_of([*((size, stride * k) for size, stride in host.layout), (k, 1)])
         a, b = (operand.through(each_k) for operand in host.node.operands[:2])

@@ -10,7 +10,7 @@ from mlir import ir
 from mlir.dialects import linalg
 
 from xeschedule.errors import UnsupportedError
-from xeschedule.mlir_support import find
+from xeschedule.mlir_support import find, producer
 from xeschedule.payloads.problem import INPUT_TYPES, ITEM_BYTES
 from xeschedule.payloads.reader.graph import Node, Ref
 from xeschedule.payloads.reader.layout import Layout, layout_of, repeats, row_major_strides
@@ -68,6 +68,13 @@ def loops_of(op: ir.Operation, shapes: Sequence[Sequence[int]], outputs: int) ->
     return Loops(sizes, reduces, tuple(layouts))
 
 
+def is_fresh(tensor: ir.Value) -> bool:
+    """Whether the tensor's destinations lead back to an allocation."""
+    while (op := producer(tensor)) and op.name.startswith("linalg.") and len(op.results) == 1:
+        tensor = op.operands[len(op.operands) - 1]
+    return op is not None and op.name in ("tensor.empty", "bufferization.alloc_tensor")
+
+
 def _loop_of(index: ir.AffineExpr) -> int | None:
     try:
         return ir.AffineDimExpr(index).position
@@ -114,6 +121,11 @@ def _factors(update: Ref, accumulator: Node) -> list[Ref] | None:
         for total, term in (update.operands, update.operands[::-1]):
             product = unrounded(term.unwidened())
             if total.unwidened().node is accumulator and product.node.op == "arith.mulf":
+                if product.dtype not in (accumulator.dtype, "f32", "f64"):
+                    raise UnsupportedError(
+                        f"each product is rounded to {product.dtype} before it is added, which "
+                        "the matrix engines cannot do; extend the factors before multiplying them"
+                    )
                 return product.operands
     return None
 

@@ -20,7 +20,7 @@ from xeschedule.payloads.reader.graph import Node, Ref, constant
 from xeschedule.payloads.reader.layout import is_identity
 from xeschedule.payloads.reader.refusal import blaming
 from xeschedule.payloads.reader.scalars import Scalars
-from xeschedule.payloads.reader.structured import Loops, loops_of, matmul
+from xeschedule.payloads.reader.structured import Loops, is_fresh, loops_of, matmul
 from xeschedule.payloads.source import Source
 
 MAX_ELEMENTS = 2**48
@@ -93,6 +93,7 @@ class _Tracer:
         self.made: dict[Hashable, Node] = {}
         self.globals: dict[ir.Operation, Memory] = {}
         self.depth = 0  # of calls
+        self.has_memory_as_tensor = False
         self.loops: Loops | None = None  # of the linalg op whose body is running
 
     def call(self, function: ir.Operation, arguments: Sequence[Value]) -> list[Value]:
@@ -214,6 +215,7 @@ class _Tracer:
         for name, whole in (("static_offsets", 0), ("static_strides", 1)):
             if name in op.attributes and set(ir.DenseI64ArrayAttr(op.attributes[name])) - {whole}:
                 raise UnsupportedError("offsets and strides are not supported; pass that part")
+        self.has_memory_as_tensor |= op.name == "bufferization.to_tensor"
         if not isinstance(op.result.type, ir.MemRefType):
             return [_contents(operands[0])]
         if isinstance(operands[0], Memory):
@@ -231,6 +233,11 @@ class _Tracer:
 
     def copy(self, op: ir.Operation, operands: list[Value]) -> Sequence[Value]:
         if len(op.results):
+            if self.has_memory_as_tensor and not is_fresh(op.operands[1]):
+                raise UnsupportedError(
+                    "writing to a memref by way of a tensor is not supported; make the memref "
+                    "itself the destination, as in `in writable %memref`"
+                )
             return operands[:1]
         _write(operands[1], _contents(operands[0]))
         return []
