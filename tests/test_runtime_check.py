@@ -135,7 +135,9 @@ def test_the_tolerance_does_not_grow_along_a_deep_chain():
           {"".join(layer.format(i, i + 1) for i in range(30))}
           return %x30 : !H
         }}"""
-    last = Checker(payload_from_text(text.encode(), "deep.mlir"), cpu())._reference["result0"]
+    last = Checker(payload_from_text(text.encode(), "deep.mlir"), cpu())._ordinary._reference[
+        "result0"
+    ]
     assert (last.high - last.low).max() < 0.02 * abs(last.middle()).max()
 
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import functools
 import math
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -39,7 +40,8 @@ _MOST_FLOPS = 2**40
 class Checker:
     """Holds a payload's inputs, its reference and a session, for any number of checks.
 
-    Without `inputs`, the data is random, and such that sums are exact in any order.
+    Without `inputs`, the data is random, and such that sums are exact in any order. Kernels then
+    run a second time, on data that also holds NaN, infinities and zeros.
     """
 
     def __init__(
@@ -49,34 +51,61 @@ class Checker:
         inputs: Mapping[str, Any] | None = None,
         seed: int = 0,
     ) -> None:
-        self.payload, self.program, self.seed = payload, payload.program, seed
+        self.payload, self.program = payload, payload.program
         self.session = Session(device, self.program)
+        self._special: _DataSet | None = None
         if inputs is None:
             self.inputs = exact_inputs(self.program, seed)
+            special = exact_inputs(self.program, seed, special=True)
+            self._special = _DataSet(payload, self.session, special, seed)
         else:
             self.inputs = match_inputs(self.program, inputs, warnings.warn)
-        self._known_regions: dict[str, Bounds] = {}
+        self._ordinary = _DataSet(payload, self.session, self.inputs, seed)
 
     def check(self, build: Build, whole: bool = False) -> Report:
         """With `whole`, every workgroup runs, and the session is left holding the results."""
-        kernels, tally = build.kernels, Tally()
-        is_quick = self.session.device.kind == "gpu" or cpu_seconds(kernels) <= _CPU_SECONDS
-        if len(kernels) > 1 and (whole or is_quick or self._unknown):
-            self._check_chain(kernels, tally)
-        else:
-            seconds = math.inf if whole else _CPU_SECONDS / len(kernels)
-            for index, kernel in enumerate(kernels):
-                self._check_alone(index, kernel, seconds, tally)
-        return tally.report()
+        return self._report(lambda data, seconds: data.check(build.kernels, seconds), whole)
 
     def check_kernel(self, index: int, kernel: Kernel) -> Report:
         """One layer's kernel, fed with the reference's values for the layers before it."""
+        return self._report(lambda data, seconds: data.check_kernel(index, kernel, seconds))
+
+    def _report(self, check: Callable[[_DataSet, float], Report], whole: bool = False) -> Report:
+        # The special values lie in the first workgroup, so a small sample will do.
+        special = check(self._special, _CPU_SECONDS / 8) if self._special else None
+        report = check(self._ordinary, math.inf if whole else _CPU_SECONDS)
+        if report.correct and special and not special.correct:
+            return replace(special, message=f"on data with NaN and infinities, {special.message}")
+        return report
+
+
+class _DataSet:
+    """Checks kernels on one set of inputs. The CPU runs a sample of what takes over `seconds`."""
+
+    def __init__(
+        self, payload: Payload, session: Session, inputs: Mapping[str, Array], seed: int
+    ) -> None:
+        self.payload, self.program, self.session = payload, payload.program, session
+        self.inputs, self.seed = inputs, seed
+        self._known_regions: dict[str, Bounds] = {}
+
+    def check(self, kernels: Sequence[Kernel], seconds: float) -> Report:
+        tally = Tally()
+        is_quick = self.session.device.kind == "gpu" or cpu_seconds(kernels) <= seconds
+        if len(kernels) > 1 and (is_quick or self._unknown):
+            self._check_chain(kernels, tally)
+        else:
+            for index, kernel in enumerate(kernels):
+                self._check_alone(index, kernel, seconds / len(kernels), tally)
+        return tally.report()
+
+    def check_kernel(self, index: int, kernel: Kernel, seconds: float) -> Report:
         tally = Tally()
         if self._unknown & {view.buffer for view in kernel.layer.views}:
             others = self._default_kernels
             self._check_chain([*others[:index], kernel, *others[index + 1 :]], tally)
         else:
-            self._check_alone(index, kernel, _CPU_SECONDS, tally)
+            self._check_alone(index, kernel, seconds, tally)
         return tally.report()
 
     def _check_alone(self, index: int, kernel: Kernel, seconds: float, tally: Tally) -> None:
@@ -130,8 +159,9 @@ class Checker:
             # An argument that is copied onto itself needs no kernel.
             written = {each.out.buffer for each in self.program.layers}
             lost = [n for n in module if n not in written and not self._is_as_given(n, module[n])]
-            if odd := lost + [name] * (name not in module):
-                tally.faults.append(f"the payload and its kernels disagree on writing {odd[0]}")
+            if lost or name not in module:
+                odd = lost[0] if lost else name
+                tally.faults.append(f"the payload and its kernels disagree on writing {odd}")
                 return
             whole = module[name].map(functools.partial(_matrices, layer))
         with self.session.mapped(name) as memory:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+import ml_dtypes
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
@@ -14,23 +15,46 @@ from xeschedule.payloads.program import Buffer, Program
 # number of elements apart. That takes little time or memory, and no tiling can line up with it.
 _INDEPENDENT = 2**24
 _LONG_STEP, _SHORT_STEP = 251, 3
+_SPECIALS = (0, np.inf, -np.inf, np.nan)
+_CORNER = 8  # rows and columns, which even the smallest first workgroup covers
 
 
-def exact_inputs(program: Program, seed: int) -> dict[str, Array]:
-    """Small integers times a power of two, with sums of about 1, where activations bend."""
-    rng, scales = np.random.default_rng(seed), _scales(program)
-    # No sum may reach 2^24 units.
+def exact_inputs(program: Program, seed: int, special: bool = False) -> dict[str, Array]:
+    """Integers times a power of two, with sums of about 1, where activations bend.
+
+    The sums take as many bits as f32 can hold in any order, so that a kernel which rounds them
+    shows. That seldom leaves room for all the bits of both factors, so A's come first. In the
+    `special` data B's do, and arrays also hold NaN, infinities and a row of zeros.
+    """
+    rng, scales = np.random.default_rng([seed, special]), _scales(program)
     longest = max(layer.problem.k for layer in program.layers)
-    top = max(1, min(4, math.isqrt(2**23 // longest)))
-    integers = np.resize([sign * size for size in range(1, top + 1) for sign in (1, -1)], 256)
+    room = max(1, 2**23 // longest)  # for a product. No sum may reach 2^24 units.
+    first, second = ({getattr(x, role).buffer for x in program.layers} for role in "ab")
+    if special:
+        first, second = second, first
+    inputs = {n: x for n, x in program.buffers.items() if x.is_argument and x.access != "write"}
+    # Special values spoil whole rows, so they go to the arrays that can best spare some. In a
+    # chain, a NaN among the weights would leave nothing else to compare.
+    sides = {name: min(_CORNER, *(each.shape[-2:] or (1,))) for name, each in inputs.items()}
+    marked = [name for name in sides if special and sides[name] == max(sides.values())]
+    if len(program.layers) > 1:
+        marked = marked[:1]
+    starts = {name: index * len(_SPECIALS) % _CORNER for index, name in enumerate(marked)}
     arrays = {}
-    for name, buffer in program.buffers.items():
-        if buffer.is_argument and buffer.access != "write":
-            if name in scales:
-                values = integers * 2.0 ** round(math.log2(scales[name] / integers.std()))
-            else:  # With bits enough that a 16-bit result has to be rounded.
-                values = rng.choice([-1, 1], 256) * rng.integers(1, 2**11, 256) / 2**10
-            arrays[name] = _draw(rng, buffer, values)
+    for name, buffer in inputs.items():
+        full = 2 ** (ml_dtypes.finfo(NUMPY_TYPES[buffer.dtype]).nmant + 1)
+        signs = rng.permutation(np.resize([-1, 1], 256))
+        if name in scales:
+            if name not in second:
+                top = min(full, room)
+            else:
+                top = min(full, math.isqrt(room) if name in first else max(1, room // full))
+            values = signs * rng.integers(top // 8, top, 256) + signs  # None is subnormal.
+            values = values * 2.0 ** round(math.log2(scales[name] / values.std()))
+        else:  # An addend, whose last bit must not be too fine for the sum.
+            top = min(full, 2 ** int(np.clip(22 - math.log2(longest) / 2, 11, 15)))
+            values = signs * rng.integers(1, top, 256) * 2 / top
+        arrays[name] = _draw(rng, buffer, values, starts.get(name))
     return arrays
 
 
@@ -49,7 +73,9 @@ def _scales(program: Program) -> dict[str, float]:
     return {layer.a.buffer: 1.0 for layer in program.layers} | scales
 
 
-def _draw(rng: np.random.Generator, buffer: Buffer, values: Array) -> Array:
+def _draw(
+    rng: np.random.Generator, buffer: Buffer, values: Array, specials_at: int | None = None
+) -> Array:
     """A read-only array of choices from 2^8 or 2^16 values, in the buffer's own shape."""
     table, shape = values.astype(NUMPY_TYPES[buffer.dtype]), buffer.shape
     steps = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
@@ -62,4 +88,18 @@ def _draw(rng: np.random.Generator, buffer: Buffer, values: Array) -> Array:
     ]
     bits = sequence.view(f"u{table.itemsize}")  # as_strided does not know bf16
     strides = [step * table.itemsize for step in steps]
-    return as_strided(bits, shape, strides, writeable=False).view(table.dtype)
+    array = as_strided(bits, shape, strides).view(table.dtype)
+    if specials_at is not None:
+        _add_specials(array, specials_at)
+    array.flags.writeable = False
+    return array
+
+
+def _add_specials(array: Array, start: int) -> None:
+    """Along the first matrix's diagonal, so that each spoils one row or column of a product."""
+    matrix = np.atleast_1d(array)[(0,) * (array.ndim - 2)]
+    side = min(matrix.shape)
+    if matrix.ndim == 2:
+        matrix[start % side, :] = matrix[:, start % side] = 0
+    for index, value in enumerate(_SPECIALS, start):
+        matrix[(index % side,) * matrix.ndim] = value

@@ -41,7 +41,7 @@ class Tally:
         self.elements += values.size
         self.not_finite += values.size - int(np.count_nonzero(np.isfinite(middle)))
         self.exact &= expected.is_exact
-        if expected.is_exact and np.array_equal(values, middle):
+        if expected.is_exact and np.array_equal(values.view(np.uint32), middle.view(np.uint32)):
             return
         with np.errstate(all="ignore"):
             error = abs(values - middle)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
+import numpy as np
 from mlir import ir
 
 from xeschedule.mlir_support import body_of, children, in_context, producer, symbol_name
@@ -12,7 +14,11 @@ from xeschedule.payloads.constants import read_constant
 from xeschedule.payloads.dtypes import Array
 from xeschedule.payloads.payload import Payload
 from xeschedule.runtime.reference.bounds import Bounds
-from xeschedule.runtime.reference.structured import evaluate_scalar, evaluate_structured
+from xeschedule.runtime.reference.structured import (
+    evaluate_scalar,
+    evaluate_structured,
+    unsupported,
+)
 
 # These keep the elements of their first operand, in order. A slice has to take them all.
 _RESHAPES = {
@@ -20,7 +26,7 @@ _RESHAPES = {
     *(f"memref.{name}" for name in ("collapse_shape", "expand_shape", "reshape", "cast")),
     *("tensor.extract_slice", "memref.subview", "memref.assume_alignment"),
 }
-_COPIES = {"bufferization.to_tensor", "bufferization.to_buffer", "bufferization.clone"}
+_COPIES = {"bufferization.to_buffer", "bufferization.clone"}
 _ALLOCATIONS = {"tensor.empty", "memref.alloc", "memref.alloca", "bufferization.alloc_tensor"}
 _NO_EFFECT = {"memref.dealloc", "bufferization.dealloc_tensor", "cf.assert"}
 
@@ -29,6 +35,9 @@ def interpret(
     payload: Payload, inputs: Mapping[str, Array], observed: Mapping[str, Array] | None = None
 ) -> dict[str, Bounds]:
     """Bounds on the results, the memref arguments that get written, and the scratch buffers.
+
+    An argument that is not among the `inputs` holds NaN, as it does on the device. So if the
+    compiler wrongly takes it for a mere output, the results differ.
 
     Bounds would grow with each matmul until they said nothing. So where a factor lies in a result
     or in scratch, the product is of what a device was `observed` to store there, or else of the
@@ -44,6 +53,7 @@ class _Cell:
     """The contents of a tensor, or of the memory that several memrefs may view."""
 
     value: Bounds
+    memory: _Cell | None = None  # for a tensor, the memref that it is a view of
 
 
 class _Interpreter:
@@ -56,10 +66,8 @@ class _Interpreter:
     def run(self, observed: Mapping[str, Array]) -> dict[str, Bounds]:
         entry = {}
         for index, argument in enumerate(self.body.arguments):
-            given = self.inputs.get(name := f"arg{index}")
-            entry[name] = (
-                Bounds.anything(_shape(argument)) if given is None else Bounds.exactly(given)
-            )
+            name, unset = f"arg{index}", np.broadcast_to(np.float32(np.nan), _shape(argument))
+            entry[name] = Bounds.exactly(self.inputs.get(name, unset))
         arguments = {name: _Cell(value) for name, value in entry.items()}
         stored, found = self._stored_values(), {}
 
@@ -115,24 +123,32 @@ class _Interpreter:
     def _cell(self, value: ir.Value) -> _Cell:
         """A memref's own cell, or a copy of a tensor's."""
         cell = self.cells[value]
-        return cell if isinstance(value.type, ir.MemRefType) else _Cell(cell.value)
+        return cell if isinstance(value.type, ir.MemRefType) else replace(cell)
 
     def _execute(self, op: ir.Operation) -> None:
         operands = list(op.operands)
         if op.name in _NO_EFFECT:
             return
         if op.name in _RESHAPES:
+            if math.prod(_shape(op.result)) != math.prod(_shape(operands[0])):
+                raise unsupported(op)
             self.cells[op.result] = self._cell(operands[0])
+        elif op.name == "bufferization.to_tensor":
+            self.cells[op.result] = _Cell(self.read(operands[0]), self.cells[operands[0]])
         elif op.name in ("memref.copy", "bufferization.materialize_in_destination"):
-            self._deliver(op, [self.read(operands[0])])
+            self._deliver(op, [value := self.read(operands[0])])
+            if memory := self.cells[operands[1]].memory:
+                memory.value = value
         elif op.name == "func.call":
             callee = body_of(self.symbols[op.attributes["callee"].value])
             results = self._call(callee, [self._cell(each) for each in operands])
             self.cells.update(zip(op.results, results, strict=True))
         elif op.name.startswith("linalg."):
             self._deliver(op, evaluate_structured(op, self.read))
+        elif len(op.results) != 1:
+            raise unsupported(op)
         else:
-            self._deliver(op, [self._value_of(op)])
+            self.cells[op.result] = _Cell(self._value_of(op))
 
     def _value_of(self, op: ir.Operation) -> Bounds:
         if op.name == "arith.constant":
@@ -156,12 +172,13 @@ class _Interpreter:
         return evaluate_scalar(op, operands)
 
     def _deliver(self, op: ir.Operation, values: list[Bounds]) -> None:
-        """To the op's results; if it has none, to the memrefs that end its operands."""
-        for result, value in zip(op.results, values, strict=False):
-            self.cells[result] = _Cell(value)
-        if not op.results:
-            for memref, value in zip(list(op.operands)[-len(values) :], values, strict=True):
-                self.cells[memref].value = value
+        """To the op's results; if it has none, to the destinations that end its operands."""
+        destinations = [self.cells[each] for each in list(op.operands)[-len(values) :]]
+        for index, (destination, value) in enumerate(zip(destinations, values, strict=True)):
+            if op.results:
+                self.cells[op.results[index]] = _Cell(value, destination.memory)
+            else:
+                destination.value = value
 
 
 def _shape(value: ir.Value) -> tuple[int, ...]:

@@ -10,7 +10,7 @@ from mlir import ir
 from mlir.dialects import linalg
 
 from xeschedule.errors import UnsupportedError
-from xeschedule.mlir_support import body_of, producer
+from xeschedule.mlir_support import body_of, children, producer
 from xeschedule.payloads.constants import SCALAR_TYPES
 from xeschedule.runtime.memory import require_host_memory
 from xeschedule.runtime.reference import scalars, sums
@@ -31,6 +31,8 @@ def evaluate_scalar(op: ir.Operation, operands: Sequence[Bounds]) -> Bounds:
     """An arith or math op, on scalars or on whole tensors."""
     if op.name not in scalars.OPS:
         raise unsupported(op)
+    if "roundingmode" in op.attributes and ir.IntegerAttr(op.attributes["roundingmode"]).value:
+        raise unsupported(op, "the rounding mode of ")
     type_ = op.result.type
     dtype = SCALAR_TYPES[str(getattr(type_, "element_type", type_))]
     predicate = op.attributes["predicate"].value if "predicate" in op.attributes else 0
@@ -52,7 +54,11 @@ def evaluate_structured(op: ir.Operation, lookup: Lookup) -> list[Bounds]:
     arguments += [Bounds.exactly(index) for index in np.indices(sizes, sparse=True)]
 
     body = body_of(op)
-    yielded = list(body.operations[len(body.operations) - 1].operands)
+    *steps, last = children(op)
+    for step in steps:
+        if step.regions or not (step.results or step.name == "cf.assert"):  # It may have effects.
+            raise unsupported(step)
+    yielded = list(last.operands)
     results = []
     for index, value in enumerate(yielded, len(operands) - len(yielded)):
         shape = operands[index].shape
@@ -60,10 +66,11 @@ def evaluate_structured(op: ir.Operation, lookup: Lookup) -> list[Bounds]:
         kept = [loop for loop in axes[index] if loop is not None]
         summed = [loop for loop in range(len(sizes)) if loop not in kept]
         scope = _Scope(body, arguments, lookup)
-        if summed and (
-            math.prod(sizes[loop] for loop in summed) > 1 or _factors(value, body, index)
-        ):
-            result = _contract(op, scope, value, index, sizes, summed)
+        if summed and (factors := _factors(value, body, index)):
+            total = _contract(scope, factors, index, sizes, summed)
+            result = total.astype(SCALAR_TYPES[str(value.type)])
+        elif summed:
+            result = _in_order(scope, yielded, summed)[index - len(operands)]
         else:
             result = _in_pieces(scope, value)
         result = result.broadcast_to(tuple(1 if i in summed else n for i, n in enumerate(sizes)))
@@ -113,12 +120,38 @@ def _in_pieces(scope: _Scope, value: ir.Value) -> Bounds:
     return Bounds(low, np.concatenate([piece.high for piece in pieces], axis))
 
 
+def _in_order(scope: _Scope, yielded: list[ir.Value], summed: list[int]) -> list[Bounds]:
+    """Any reduction, one step after another, with every rounding that its body has."""
+    shape = np.broadcast_shapes(*(each.shape for each in scope.arguments))
+    count = len(scope.body.owner.operands)
+    outputs = slice(count - len(yielded), count)
+    carried = list(scope.arguments[outputs])
+    for step in np.ndindex(*(shape[loop] for loop in summed)):
+        at = {loop: slice(i, i + 1) for loop, i in zip(summed, step, strict=True)}
+        arguments = [
+            each[tuple(at[i] if i in at and n > 1 else slice(n) for i, n in enumerate(each.shape))]
+            for each in scope.arguments
+        ]
+        arguments[outputs] = carried
+        carried = list(map(_Scope(scope.body, arguments, scope.outer), yielded))
+    return carried
+
+
 def _factors(value: ir.Value, body: ir.Block, output: int) -> list[ir.Value]:
-    """x and y, if `value` is `output + x * y` but for conversions."""
+    """x and y, if `value` is `output + x * y`, and nothing is rounded more coarsely than it.
+
+    Such a sum may be kept in f32. Any other rounding is part of the result.
+    """
+    if str(value.type) not in ("f16", "bf16", "f32"):
+        return []
+    wide_enough = (str(value.type), "f32", "f64")
 
     def uncast(value: ir.Value) -> ir.Value:
         op = producer(value)
-        return uncast(op.operands[0]) if op and op.name in ("arith.extf", "arith.truncf") else value
+        is_cast = op is not None and op.name in ("arith.extf", "arith.truncf")
+        if op and is_cast and str(op.operands[0].type) in wide_enough:
+            return uncast(op.operands[0])
+        return value
 
     def operands(value: ir.Value, name: str) -> list[ir.Value]:
         op = producer(uncast(value))
@@ -134,16 +167,9 @@ def _factors(value: ir.Value, body: ir.Block, output: int) -> list[ir.Value]:
 
 
 def _contract(
-    op: ir.Operation,
-    scope: _Scope,
-    value: ir.Value,
-    output: int,
-    sizes: list[int],
-    summed: list[int],
+    scope: _Scope, factors: list[ir.Value], output: int, sizes: list[int], summed: list[int]
 ) -> Bounds:
-    """As one batched matrix product, summed in f32 and rounded once."""
-    if not (factors := _factors(value, scope.body, output)):
-        raise unsupported(op, "the reduction in ")
+    """As one batched matrix product, summed in f32."""
     x, y = (scope(factor) for factor in factors)
     x, y = (each.reshape(each.shape or (1,) * len(sizes)) for each in (x, y))
     kept = [loop for loop in range(len(sizes)) if loop not in summed]
@@ -162,7 +188,7 @@ def _contract(
     total = sums.matmul(x, y, stacked(scope.arguments[output], rows, columns))
     order = batch + rows + columns + summed
     total = total.reshape(tuple(1 if loop in summed else sizes[loop] for loop in order))
-    return _transposed(total, np.argsort(order).tolist()).astype(SCALAR_TYPES[str(value.type)])
+    return _transposed(total, np.argsort(order).tolist())
 
 
 def _axes(op: ir.Operation, indexing: ir.AffineMap) -> Axes:

@@ -25,7 +25,12 @@ def matmul(a: Bounds, b: Bounds, init: Bounds) -> Bounds:
     (x, dx), (y, dy), (start, error) = map(_middle_and_radius, (a, b, init))
     with np.errstate(all="ignore"):
         if a.is_exact and b.is_exact and init.is_exact and _never_rounds(x, y, start):
-            return Bounds.exactly(x @ y + start)
+            exact = x @ y + start
+            # A sum that starts at -0 and comes to zero has a sign that depends on its padding.
+            if (minus_zero := (start == 0) & np.signbit(start)).any():
+                either = minus_zero & (exact == 0)
+                return Bounds(np.where(either, -0.0, exact), np.where(either, 0.0, exact))
+            return Bounds.exactly(exact)
 
         total: Array = np.zeros((), np.float32)
         for k in range(0, x.shape[-1], _RUN):
@@ -63,7 +68,14 @@ def _middle_and_radius(value: Bounds) -> tuple[Array, Array]:
 
 
 def _never_rounds(x: Array, y: Array, start: Array) -> bool:
-    """Whether every partial sum is a multiple of one power of two, and under 2^24 times that."""
+    """Whether every partial sum is a multiple of one power of two, and under 2^24 times that.
+
+    Infinities and NaNs do not count, since they decide a sum in any order.
+    """
+    x, y, start = (
+        each if np.isfinite(each).all() else np.nan_to_num(each, posinf=0, neginf=0)
+        for each in (x, y, start)
+    )
     reach = x.shape[-1] * _largest(x) * _largest(y) + _largest(start)
     if not reach < 2.0**127:
         return False
