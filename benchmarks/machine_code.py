@@ -12,11 +12,11 @@ from statistics import geometric_mean
 import stock_llvm
 
 from xeschedule import Matmul
-from xeschedule.kernel.compiler import compile_layer
-from xeschedule.kernel.native import build_native, ocloc_version
-from xeschedule.model.defaults import choose
-from xeschedule.params.record import Params
-from xeschedule.payloads.builders import program_of
+from xeschedule.codegen.compiler import compile_layer
+from xeschedule.codegen.native import build_native, ocloc_version
+from xeschedule.kinds.matmul.defaults import choose
+from xeschedule.kinds.matmul.tiling import Params
+from xeschedule.kinds.matmul.builders import program_of
 from xeschedule.targets import TARGETS
 
 TARGET = TARGETS["b580"]

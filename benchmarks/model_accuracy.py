@@ -14,10 +14,10 @@ from pathlib import Path
 import numpy as np
 from scipy.stats import spearmanr
 
-from xeschedule.model.cost import Floats, estimate, estimate_table
-from xeschedule.model.defaults import choose
-from xeschedule.params.table import Space
-from xeschedule.payloads.problem import Matmul
+from xeschedule.kinds.matmul.cost import Floats, estimate, estimate_table
+from xeschedule.kinds.matmul.defaults import choose
+from xeschedule.kinds.matmul.table import Space
+from xeschedule.kinds.matmul.problem import Matmul
 from xeschedule.targets import TARGETS
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "scripts"))

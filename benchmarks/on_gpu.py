@@ -11,7 +11,7 @@ import statistics
 import sys
 
 import xeschedule as xs
-from xeschedule.runtime.check import Checker
+from xeschedule.verify.check import Checker
 from xeschedule.runtime.devices import select_device
 from xeschedule.runtime.timing import time_kernels
 

@@ -17,10 +17,10 @@ from pathlib import Path
 import numpy as np
 import optuna
 
-from xeschedule.model.cost import Floats, estimate_table
-from xeschedule.params.record import KEYS
-from xeschedule.params.space import Space, legal_space
-from xeschedule.payloads.problem import Matmul
+from xeschedule.kinds.matmul.cost import Floats, estimate_table
+from xeschedule.kinds.matmul.tiling import KEYS
+from xeschedule.kinds.matmul.space import Space, legal_space
+from xeschedule.kinds.matmul.problem import Matmul
 from xeschedule.targets import TARGETS
 from xeschedule.tuner.records import Evaluation
 from xeschedule.tuner.sampler import LegalSampler

@@ -13,11 +13,11 @@ from pathlib import Path
 import numpy as np
 from scipy.optimize import least_squares  # type: ignore[import-untyped]
 
-from xeschedule.model.coefficients import Coefficients
-from xeschedule.model.cost import Floats, estimate_table
-from xeschedule.model.defaults import choose
-from xeschedule.params.table import Space
-from xeschedule.payloads.problem import Matmul
+from xeschedule.kinds.matmul.coefficients import Coefficients
+from xeschedule.kinds.matmul.cost import Floats, estimate_table
+from xeschedule.kinds.matmul.defaults import choose
+from xeschedule.kinds.matmul.table import Space
+from xeschedule.kinds.matmul.problem import Matmul
 from xeschedule.targets import TARGETS
 
 SWEEP = Matmul(8192, 4096, 1536, accumulate=False), TARGETS["b70"]

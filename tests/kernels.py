@@ -7,10 +7,10 @@ import numpy as np
 from support import missing
 
 from xeschedule.errors import MissingToolError
-from xeschedule.kernel.compiler import compile_layer
-from xeschedule.model.defaults import choose
-from xeschedule.params.record import KEYS
-from xeschedule.payloads.builders import program_of
+from xeschedule.codegen.compiler import build_program
+from xeschedule.kinds.matmul.defaults import choose
+from xeschedule.kinds.matmul.knobs import KEYS
+from xeschedule.kinds.matmul.builders import program_of
 from xeschedule.runtime.devices import select_device
 from xeschedule.runtime.session import Session
 from xeschedule.targets import TARGETS
@@ -32,7 +32,8 @@ def cpu_session(program):
 
 
 def compiled(problem, given=None, target=B580):
-    return compile_layer(program_of(problem), 0, choose(problem, target, given or {}), target)
+    params = choose(problem, target, given or {})
+    return build_program(program_of(problem), [params], target).kernels[0]
 
 
 def random_inputs(problem, seed=0):

@@ -4,9 +4,9 @@ import numpy as np
 from support import missing
 
 from xeschedule.errors import MissingToolError
-from xeschedule.payloads.dtypes import NUMPY_TYPES
-from xeschedule.payloads.payload import payload_from_text
-from xeschedule.payloads.reader.folding import evaluate, rounded
+from xeschedule.program.dtypes import NUMPY_TYPES
+from xeschedule.driver.loading import payload_from_text
+from xeschedule.program.folding import evaluate, rounded
 
 
 def read(text, function=None):
@@ -29,8 +29,8 @@ def written(program):
 
 def run_kernels(program, arrays):
     """Compile with the default parameters, and run on the CPU."""
-    from xeschedule.kernel.compiler import build_program
-    from xeschedule.model.defaults import choose_for_program
+    from xeschedule.codegen.compiler import build_program
+    from xeschedule.driver.configure import choose_for_program
     from xeschedule.params.request import Request
     from xeschedule.runtime.devices import select_device
     from xeschedule.runtime.session import Session

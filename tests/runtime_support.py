@@ -5,10 +5,10 @@ import functools
 from support import missing
 
 from xeschedule.errors import MissingToolError
-from xeschedule.kernel.compiler import build_program
-from xeschedule.model.defaults import choose_for_program
+from xeschedule.codegen.compiler import build_program
+from xeschedule.driver.configure import choose_for_program
 from xeschedule.params.request import Request
-from xeschedule.payloads.payload import load_payload
+from xeschedule.driver.loading import load_payload
 from xeschedule.runtime.devices import select_device
 from xeschedule.targets import DEFAULT_TARGET
 

@@ -14,7 +14,7 @@ from kernels import cpu_session
 from support import CASES, ROOT, cli
 
 from xeschedule import Matmul
-from xeschedule.payloads.builders import program_of
+from xeschedule.kinds.matmul.builders import program_of
 from xeschedule.tools import tools_folder
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

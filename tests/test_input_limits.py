@@ -5,7 +5,7 @@ from support import cli
 
 from xeschedule.errors import InputError
 from xeschedule.params.documents import read_document
-from xeschedule.payloads.payload import payload_from_text
+from xeschedule.driver.loading import payload_from_text
 
 NESTED = ", ".join(["&a0 [x, x]", *(f"&a{n + 1} [*a{n}, *a{n}]" for n in range(40))])
 

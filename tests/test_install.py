@@ -10,7 +10,7 @@ from kernels import cpu_session
 from support import ROOT, cli_process, missing
 
 from xeschedule import Matmul
-from xeschedule.payloads.builders import program_of
+from xeschedule.kinds.matmul.builders import program_of
 
 
 def run(*command, **options):

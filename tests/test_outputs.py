@@ -19,9 +19,9 @@ from support import CASES, cli, cli_process
 from xeschedule.errors import InputError
 from xeschedule.outputs import check_outputs, write_file
 from xeschedule.params.files import TunedEntry, read_file, write_lighthouse_table
-from xeschedule.params.record import Params
+from xeschedule.kinds.matmul.tiling import Params
 from xeschedule.params.request import Request
-from xeschedule.payloads.problem import Matmul
+from xeschedule.kinds.matmul.problem import Matmul
 from xeschedule.runtime.arrays import write_npz
 from xeschedule.targets import TARGETS
 
@@ -199,7 +199,7 @@ def test_a_table_keeps_every_row_but_the_one_replaced(stated, tuned):
 ADDER = """
 import sys
 from xeschedule.params import files, record
-from xeschedule.payloads.problem import Matmul
+from xeschedule.kinds.matmul.problem import Matmul
 write, n = getattr(files, sys.argv[1]), int(sys.argv[2])
 print(flush=True), input()
 for m in range(1, 11):

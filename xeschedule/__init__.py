@@ -17,7 +17,7 @@ from xeschedule.errors import (
     WrongResultError,
     XeScheduleError,
 )
-from xeschedule.payloads.problem import Matmul
+from xeschedule.kinds.matmul.problem import Matmul
 from xeschedule.schedule.stages import STAGE_NAMES as STAGES
 from xeschedule.version import __version__
 

@@ -1,10 +1,10 @@
 from __future__ import annotations
 
 from xeschedule.api import ParamsLike, PayloadLike
-from xeschedule.kernel.compiler import build_program
-from xeschedule.model.defaults import choose_for_program
+from xeschedule.codegen.compiler import build_program
+from xeschedule.driver.configure import choose_for_program
+from xeschedule.driver.loading import load_payload
 from xeschedule.params.request import Request
-from xeschedule.payloads.payload import load_payload
 from xeschedule.runtime.call import CompiledKernel
 from xeschedule.targets import get_target
 

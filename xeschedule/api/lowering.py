@@ -3,18 +3,18 @@ from __future__ import annotations
 from mlir import ir
 
 from xeschedule.api import ParamsLike, PayloadLike
+from xeschedule.driver.configure import choose_for_program
+from xeschedule.driver.loading import load_payload
+from xeschedule.driver.lower import lower_payload
 from xeschedule.errors import InputError
-from xeschedule.model.defaults import choose_for_program
 from xeschedule.params.request import Request
-from xeschedule.payloads.payload import load_payload
-from xeschedule.payloads.problem import Matmul
-from xeschedule.schedule.lower import lower_payload
+from xeschedule.payloads.problem import Problem
 from xeschedule.schedule.pipeline import Hooks
 from xeschedule.schedule.stages import STAGE_NAMES, position, stages_between
 from xeschedule.targets import get_target
 
 
-def build_payload(problem: Matmul) -> ir.Module:
+def build_payload(problem: Problem) -> ir.Module:
     """The problem as linalg in `@payload`, in the caller's context if there is one."""
     return load_payload(problem).whole_module()
 
@@ -32,7 +32,7 @@ def lower(
     """Apply the schedule and the rewrites that LLVM 22 needs. A module that is given stays as is.
 
     `hooks` maps a stage to a function that may change the module after that stage. It is called
-    once for each matmul, on a module that holds that one alone. With `binary`, the kernels of the
+    once for each kernel, on a module that holds that one alone. With `binary`, the kernels of the
     final stage are serialized to `gpu.binary`.
     """
     stages = [stage.name for stage in stages_between("initial", stop_at)]
@@ -45,9 +45,9 @@ def lower(
         raise InputError(f"binary=True needs stop_at='final', not {stop_at!r}")
     request, chip, loaded = Request.of(params), get_target(target), load_payload(payload, function)
     chosen = choose_for_program(loaded.program, chip, request)
-    module = lower_payload(loaded, chosen, chip, stop_at, hooks)
+    lowered = lower_payload(loaded, chosen, chip, stop_at, hooks)
     if binary:
-        from xeschedule.kernel.binary import embed_binaries
+        from xeschedule.codegen.binary import embed_binaries
 
-        embed_binaries(module, loaded.program, chosen, chip)
-    return module
+        embed_binaries(lowered, chip)
+    return lowered.module

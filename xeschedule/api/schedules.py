@@ -5,18 +5,21 @@ from collections.abc import Mapping
 from mlir import ir
 
 from xeschedule.api import ParamsLike, PayloadLike
+from xeschedule.driver.configure import choose_for_program
+from xeschedule.driver.loading import load_payload
+from xeschedule.driver.standalone import plan_standalone, standalone_text
 from xeschedule.errors import InputError
+from xeschedule.kinds.matmul.builders import program_of
+from xeschedule.kinds.matmul.defaults import choose
+from xeschedule.kinds.matmul.problem import Matmul
+from xeschedule.kinds.matmul.schedule.standalone import plan_for_any_size
 from xeschedule.mlir_support import children, copy_module, in_context
-from xeschedule.model.defaults import choose, choose_for_program
 from xeschedule.params.request import Request
-from xeschedule.payloads.builders import program_of
-from xeschedule.payloads.payload import load_payload
-from xeschedule.payloads.problem import Matmul
 from xeschedule.schedule.pipeline import failures_of
-from xeschedule.schedule.plan import LLVM_VERSIONS, Boundary, Plan
+from xeschedule.schedule.plan import Plan
 from xeschedule.schedule.sequence import append_steps, build_schedule, interpret
-from xeschedule.schedule.stages import steps_between
-from xeschedule.schedule.standalone import feature_obstacles, plan_standalone, refuse, schedule_text
+from xeschedule.schedule.stages import LLVM_VERSIONS
+from xeschedule.schedule.standalone import schedule_text
 from xeschedule.targets import get_target
 
 TYPICAL_SIZE = 4096  # what missing parameters are chosen for, when no payload is given
@@ -62,20 +65,24 @@ class Schedule:
         """A module whose first op is `@__transform_main`, in the caller's context if any."""
         plan = self._plan(stop_at)
         with in_context():
-            return build_schedule(plan, steps_between("initial", stop_at))
+            return build_schedule(plan, plan.steps_between("initial", stop_at))
 
     def text(self, stop_at: str = "final", llvm: int = 22) -> str:
         """A file for the stock mlir-opt of that LLVM, as `emit --schedule` writes it."""
         if llvm not in LLVM_VERSIONS:
             raise InputError(f"llvm must be one of the numbers {LLVM_VERSIONS}, not {llvm!r}")
-        return schedule_text(self._plan(stop_at, llvm), stop_at, self._target, bool(self._payload))
+        if self._payload:
+            return standalone_text(self._payload, self._params, self._target, llvm, stop_at)[0]
+        plan, sizes = self._plan(stop_at, llvm), "any sizes that the tiles divide"
+        return schedule_text(plan, stop_at, sizes, self.params, self._target)
 
     def append(self, module: ir.Value, after: str = "initial", through: str = "final") -> ir.Value:
         """Append stages at the insertion point. Takes a handle to the payload's module.
 
         Go on with the handle that is returned: the stages may invalidate the one that was given.
         """
-        steps, plan = steps_between(after, through), self._plan(through)
+        plan = self._plan(through)
+        steps = plan.steps_between(after, through)
         try:
             ir.InsertionPoint.current  # noqa: B018
         except ValueError:
@@ -94,18 +101,8 @@ class Schedule:
     def _plan(self, stop_at: str, llvm: int = 22) -> Plan:
         if self._payload:
             return plan_standalone(self._payload, self._params, self._target, llvm, stop_at)
-        layer = self._program.layers[0]
-        plan = Plan(
-            layer.problem,
-            self._params[0],
-            self._function,
-            self._target.chip,
-            llvm,
-            Boundary.UNKNOWN,
-            guarded=True,
-        )
-        refuse(plan, stop_at, feature_obstacles(layer, plan))
-        return plan
+        spec, params = self._program.dispatches[0].spec, self._params[0]
+        return plan_for_any_size(spec, params, self._function, self._target, llvm, stop_at)
 
 
 def get_schedule_module(

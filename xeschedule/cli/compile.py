@@ -6,7 +6,7 @@ import argparse
 from pathlib import Path
 
 from xeschedule.cli.options import add_problem_options, padding_notices, payload_of, request_of
-from xeschedule.kernel.folder import check_folder
+from xeschedule.codegen.folder import check_folder
 from xeschedule.targets import get_target
 from xeschedule.tools import require_tool
 
@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from xeschedule.model.defaults import choose_for_program
+    from xeschedule.driver.configure import choose_for_program
 
     check_folder(args.output)
     request, target, program = request_of(args), get_target(args.target), payload_of(args).program
@@ -28,8 +28,8 @@ def main(args: argparse.Namespace) -> int:
     if args.native:
         require_tool("ocloc")
 
-    from xeschedule.kernel.compiler import build_program
-    from xeschedule.kernel.files import write_build
+    from xeschedule.codegen.compiler import build_program
+    from xeschedule.codegen.files import write_build
 
     build, sources = build_program(program, params, target), None
     if args.opencl_c:

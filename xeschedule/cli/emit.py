@@ -16,9 +16,8 @@ from xeschedule.cli.options import (
 )
 from xeschedule.errors import InputError
 from xeschedule.outputs import check_outputs, write_file
-from xeschedule.schedule.plan import LLVM_VERSIONS
-from xeschedule.schedule.stages import STAGES, position
-from xeschedule.targets import BLOCK_COLUMNS, get_target
+from xeschedule.schedule.stages import LLVM_VERSIONS, STAGES, position
+from xeschedule.targets import get_target
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from xeschedule.model.defaults import choose_for_program
+    from xeschedule.driver.configure import choose_for_program
 
     stage = position(args.stop_at)
     is_final = stage == len(STAGES) - 1
@@ -51,28 +50,24 @@ def main(args: argparse.Namespace) -> int:
     request, target, payload = request_of(args), get_target(args.target), payload_of(args)
     params = choose_for_program(payload.program, target, request, stock=args.schedule)
 
-    from xeschedule.schedule.lower import lower_payload
-    from xeschedule.schedule.standalone import normalized, plan_standalone, schedule_text
+    from xeschedule.driver.lower import lower_payload
+    from xeschedule.driver.standalone import normalized, standalone_text
 
     if args.normalize:
         payload = normalized(payload)
     if args.schedule:
-        plan = plan_standalone(payload, params, target, args.llvm, args.stop_at)
-        text = schedule_text(plan, args.stop_at, target)
-        if plan.params.group_m > 1:
-            notice("auto_group_m takes effect only in a rewrite that xeschedule applies at xevm")
-        widest = max(plan.operand(operand).load[1] for operand in "ab")
-        if args.llvm == 22 and stage > position("xegpu-wg") and widest > BLOCK_COLUMNS:
-            notice(f"stock LLVM 22 sends each load of {widest} columns as two of {BLOCK_COLUMNS}")
+        text, notes = standalone_text(payload, params, target, args.llvm, args.stop_at)
+        for note in notes:
+            notice(note)
     else:
-        module = lower_payload(payload, params, target, args.stop_at)
+        lowered = lower_payload(payload, params, target, args.stop_at)
         if is_final:
-            from xeschedule.kernel.binary import embed_binaries  # which loads LLVM's back end
+            from xeschedule.codegen.binary import embed_binaries  # which loads LLVM's back end
 
-            embed_binaries(module, payload.program, params, target, args.native)
+            embed_binaries(lowered, target, args.native)
         if stage > 0:
             padding_notices(payload.program)
-        text = str(module)
+        text = str(lowered.module)
     if to_file:
         write_file(args.output, text.encode())
     else:

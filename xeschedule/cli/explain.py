@@ -36,7 +36,7 @@ def main(args: argparse.Namespace) -> int:
             raise InputError(f"--plot writes {suffixes}; {args.plot} ends in neither")
         check_outputs({"--plot": args.plot}, inputs_of(args))
 
-    from xeschedule.model.defaults import choose_for_program
+    from xeschedule.driver.configure import choose_for_program
 
     request, target, program = request_of(args), get_target(args.target), payload_of(args).program
     total = len(program.layers)

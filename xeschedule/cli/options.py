@@ -8,9 +8,10 @@ from pathlib import Path
 
 from xeschedule.errors import InputError
 from xeschedule.params.request import Request
-from xeschedule.payloads.payload import Payload, load_payload, payload_from_text
-from xeschedule.payloads.problem import ACTIVATIONS, INPUT_TYPES, OUTPUT_TYPES, Matmul
-from xeschedule.payloads.program import Program
+from xeschedule.driver.loading import load_payload, payload_from_text
+from xeschedule.payloads.payload import Payload
+from xeschedule.kinds.matmul.problem import ACTIVATIONS, INPUT_TYPES, OUTPUT_TYPES, Matmul
+from xeschedule.program.program import Program
 from xeschedule.targets import TARGETS
 
 DEFAULT_SIZES = (4096, 4096, 4096)

@@ -19,10 +19,10 @@ from xeschedule.outputs import check_outputs
 from xeschedule.targets import Target, get_target
 
 if TYPE_CHECKING:
-    from xeschedule.kernel.build import Build
-    from xeschedule.payloads.dtypes import Array
-    from xeschedule.payloads.program import Program
-    from xeschedule.runtime.check import Report
+    from xeschedule.codegen.build import Build
+    from xeschedule.program.dtypes import Array
+    from xeschedule.program.program import Program
+    from xeschedule.verify.check import Report
     from xeschedule.runtime.devices import Device
 
 
@@ -40,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from xeschedule.model.defaults import choose_for_program
+    from xeschedule.driver.configure import choose_for_program
 
     # All that the user can have got wrong is checked before a device or a compiler is loaded.
     request, payload, target = request_of(args), payload_of(args), get_target(args.target)
@@ -51,11 +51,11 @@ def main(args: argparse.Namespace) -> int:
     check_outputs({"--output": args.output}, inputs_of(args))
     inputs = _read_inputs(args.inputs, program) if args.inputs else None
 
-    from xeschedule.kernel.compiler import build_program
+    from xeschedule.codegen.compiler import build_program
     from xeschedule.runtime.arrays import outputs_of, write_npz
-    from xeschedule.runtime.check import Checker
+    from xeschedule.verify.check import Checker
     from xeschedule.runtime.devices import select_device
-    from xeschedule.runtime.sampling import slow_run_notice
+    from xeschedule.verify.sampling import slow_run_notice
     from xeschedule.runtime.timing import time_kernels
 
     device = select_device(args.device, target)

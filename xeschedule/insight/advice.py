@@ -14,12 +14,12 @@ from dataclasses import dataclass, replace
 from xeschedule.errors import InputError
 from xeschedule.insight.fill import Fill
 from xeschedule.insight.wording import by, count, figure
-from xeschedule.model.cost import estimate
-from xeschedule.model.defaults import choose
-from xeschedule.params.record import KEYS, OperandTiles, Params
-from xeschedule.params.rules import is_transposed
-from xeschedule.params.table import Space, live_registers
-from xeschedule.payloads.problem import Matmul
+from xeschedule.kinds.matmul.cost import estimate
+from xeschedule.kinds.matmul.defaults import choose
+from xeschedule.kinds.matmul.tiling import KEYS, OperandTiles, Tiling
+from xeschedule.kinds.matmul.rules import is_transposed
+from xeschedule.kinds.matmul.table import Space, live_registers
+from xeschedule.kinds.matmul.problem import Matmul
 from xeschedule.targets import Target
 
 POOR = 0.8  # of a resource, or less, is put to use
@@ -38,7 +38,7 @@ class Advice:
 @dataclass(frozen=True)
 class Case:
     problem: Matmul
-    params: Params
+    params: Tiling
     target: Target
     scratch_bytes: int | None = None  # if they have been counted
 
@@ -209,7 +209,7 @@ def _completed(case: Case, values: Mapping[str, int]) -> Case | None:
         return None
 
 
-def _changes(case: Case, given: Mapping[str, int], better: Params) -> dict[str, int]:
+def _changes(case: Case, given: Mapping[str, int], better: Tiling) -> dict[str, int]:
     """What to set to get `better`. Messages that nobody gave follow the tiles by themselves."""
     changes = {key: value for key, value in better.items() if value != case.params[key]}
     follow = _keys(*_MESSAGES) - given.keys()

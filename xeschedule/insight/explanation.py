@@ -10,14 +10,14 @@ from xeschedule.errors import CompileError
 from xeschedule.insight.advice import Advice, Case, advise
 from xeschedule.insight.fill import Fill
 from xeschedule.insight.ownership import Conversion, Operand, Ownership, read_ownership
-from xeschedule.kernel.build import Kernel
-from xeschedule.kernel.compiler import compile_layer
-from xeschedule.kernel.counts import NativeStats
-from xeschedule.kernel.native import build_native
-from xeschedule.model.cost import Estimate, estimate
-from xeschedule.params.record import Params
+from xeschedule.codegen.build import Kernel
+from xeschedule.codegen.compiler import compile_layer
+from xeschedule.codegen.counts import NativeStats
+from xeschedule.codegen.native import build_native
+from xeschedule.kinds.matmul.cost import Estimate, estimate
+from xeschedule.kinds.matmul.tiling import Tiling
 from xeschedule.params.request import Request
-from xeschedule.payloads.program import Program
+from xeschedule.program.program import Program
 from xeschedule.targets import Target
 from xeschedule.tools import find_tool
 
@@ -49,7 +49,7 @@ class Explanation:
 
 
 def explain_layer(
-    program: Program, index: int, params: Params, target: Target, request: Request
+    program: Program, index: int, params: Tiling, target: Target, request: Request
 ) -> Explanation:
     problem = program.layers[index].problem
     kernel = compile_layer(program, index, params, target)

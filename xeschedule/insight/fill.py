@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from xeschedule.params.record import Params
-from xeschedule.payloads.problem import Matmul
+from xeschedule.kinds.matmul.tiling import Tiling
+from xeschedule.kinds.matmul.problem import Matmul
 from xeschedule.targets import MAX_SUBGROUPS, Target
 
 
@@ -18,7 +18,7 @@ class Fill:
     """The waves assume that workgroups take equal times, and are dealt evenly to the cores."""
 
     problem: Matmul
-    params: Params
+    params: Tiling
     target: Target
 
     @property

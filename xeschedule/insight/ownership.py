@@ -9,11 +9,11 @@ from mlir import ir
 
 from xeschedule.insight.conversions import Block, Layout, Movement, Shape, blocks_of, classify
 from xeschedule.mlir_support import find, new_context, producer, users
-from xeschedule.params.record import Params
-from xeschedule.payloads.program import Program
+from xeschedule.kinds.matmul.tiling import Tiling
+from xeschedule.program.program import Program
 from xeschedule.schedule.pipeline import run_stages, start_layer
 from xeschedule.schedule.plan import Plan
-from xeschedule.schedule.rewrites.views import load_through_views
+from xeschedule.kinds.matmul.rewrites.views import load_through_views
 from xeschedule.schedule.stages import stages_between
 from xeschedule.targets import BLOCK_COLUMNS, Target
 
@@ -80,7 +80,7 @@ class Ownership:
         return len(self.c.instructions(0)) * len({block.offset[1] for block in a})
 
 
-def read_ownership(program: Program, index: int, params: Params, target: Target) -> Ownership:
+def read_ownership(program: Program, index: int, params: Tiling, target: Target) -> Ownership:
     with new_context():
         module, plan = start_layer(program, index, params, target)
         run_stages(module, plan, stages_between("initial", "xegpu-wg"))

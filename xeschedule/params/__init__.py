@@ -1,1 +1,1 @@
-"""How it is tiled: the auto_* record, its legality rules, the legal space and files."""
+"""How a kernel is tiled: knobs, their values and the files that hold them. It knows no kind."""

@@ -13,10 +13,10 @@ from typing import Any
 import yaml
 
 from xeschedule.errors import InputError, unknown
+from xeschedule.kinds.matmul.problem import Matmul
 from xeschedule.outputs import is_stream, naming, updating, write_file
 from xeschedule.params.documents import as_mapping, read_document
 from xeschedule.params.keys import LIGHTHOUSE_KEYS, describe, read_values, whole_number
-from xeschedule.payloads.problem import Matmul
 from xeschedule.targets import Target
 
 FORMAT = 1

@@ -9,32 +9,13 @@ from collections.abc import Iterable
 from typing import Any
 
 from xeschedule.errors import InputError
-from xeschedule.params.record import KEYS
+from xeschedule.kinds.registry import KINDS
 
-MAX_DISTANCE = 8
-MAX_VALUE = 2**16
 MAX_FAULTS = 20  # in one error
-DISTANCES = ("auto_nb_prefetch", "auto_nb_prefetch_b")
-
-LIGHTHOUSE_KEYS = {
-    "wg_m": "auto_wg_d0",
-    "wg_n": "auto_wg_d1",
-    "sg_m": "auto_sg_d0",
-    "sg_n": "auto_sg_d1",
-    "k_tile": "auto_k",
-    "load_a_m": "auto_load_a_d0",
-    "load_a_k": "auto_load_a_d1",
-    "load_b_k": "auto_load_b_d0",
-    "load_b_n": "auto_load_b_d1",
-    "prefetch_a_m": "auto_prefetch_a_d0",
-    "prefetch_a_k": "auto_prefetch_a_d1",
-    "prefetch_b_k": "auto_prefetch_b_d0",
-    "prefetch_b_n": "auto_prefetch_b_d1",
-    "prefetch_a_nb": "auto_nb_prefetch",
-    "prefetch_b_nb": "auto_nb_prefetch_b",
-}
-# lighthouse's older tables have one distance for both operands.
-SPELLINGS = {key: key for key in KEYS} | LIGHTHOUSE_KEYS | {"prefetch_nb": "auto_nb_prefetch"}
+KNOBS = {knob.name: knob for kind in KINDS for knob in kind.knobs}
+KEYS = tuple(KNOBS)
+LIGHTHOUSE_KEYS = {knob.aliases[0]: name for name, knob in KNOBS.items() if knob.aliases}
+SPELLINGS = {each: name for name, knob in KNOBS.items() for each in (name, *knob.aliases)}
 
 
 def read_values(items: Iterable[tuple[Any, Any]], where: str = "") -> dict[str, int]:
@@ -57,7 +38,7 @@ def read_values(items: Iterable[tuple[Any, Any]], where: str = "") -> dict[str, 
         else:
             spelled[key] = name
             number = whole_number(value)
-            low, high = bounds(key)
+            low, high = KNOBS[key].low, KNOBS[key].high
             if number is not None and low <= number <= high:
                 values[key] = number
             else:
@@ -66,10 +47,6 @@ def read_values(items: Iterable[tuple[Any, Any]], where: str = "") -> dict[str, 
     if faults:
         raise InputError("\n".join(where + fault for fault in faults))
     return values
-
-
-def bounds(key: str) -> tuple[int, int]:
-    return (0, MAX_DISTANCE) if key in DISTANCES else (1, MAX_VALUE)
 
 
 def whole_number(value: object) -> int | None:

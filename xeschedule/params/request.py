@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any, Literal
 
 from xeschedule.errors import InputError
+from xeschedule.kinds.matmul.problem import Matmul
 from xeschedule.params.files import SOURCES, Contents, TableRow, TunedEntry, read_file, read_mapping
 from xeschedule.params.keys import describe, read_values
-from xeschedule.payloads.problem import Matmul
 from xeschedule.targets import Target
 
 Origin = Literal["given", "tuned"]

@@ -1,281 +1,83 @@
-"""The legal parameter sets that are worth trying, enumerated around the pinned values.
-
-Tilings come first, axis by axis. Loads, prefetch shares and distances then follow from each.
-"""
+"""Many sets of parameters at once, as NumPy columns."""
 
 from __future__ import annotations
 
-import itertools
-import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
-from xeschedule.errors import InputError
-from xeschedule.params import rules
-from xeschedule.params.rules import LOADS, SHARES, Values
-from xeschedule.params.table import (
-    Columns,
-    Space,
-    live_registers,
-    operand_prefetch,
-    prefetch_cost,
-    select,
-    subgroup_limit,
-    subgroups,
-)
-from xeschedule.payloads.problem import Matmul
-from xeschedule.targets import BLOCK_COLUMNS, MAX_SUBGROUPS, REGISTER_BYTES, Target
+from xeschedule.params.record import PREFIX, Params
 
-__all__ = ["Space", "completions", "grouped", "legal_space"]
-
-MAX_POINTS = 100_000
-SUBGROUP_TILES = (8, 16, 24, 32, 48, 64, 96, 128)
-GRID_EXTENTS = (1, 2, 3, 4, 6, 8, 16, 32)  # and those that fit the problem exactly
-K_TILES = (16, 32, 64, 128)
-GROUPS = (2, 4, 8)  # of auto_group_m, besides 1
-MAX_WORKGROUP_TILE = 512
-MOST_SUBGROUPS = max(MAX_SUBGROUPS.values())
-
-# Distances of A and B, and the largest rows and columns of a load and columns of a prefetch.
-PLAIN_DISTANCES = ((0, 0), (1, 1), (2, 2), (3, 3))
-MORE_DISTANCES = ((4, 4), (2, 1), (1, 2))
-WIDEST = (32, 32, 32)
-NARROWER = ((32, 16, 32), (16, 32, 32), (32, 32, 16), (32, 16, 16), (16, 16, 16))
-
-_TILING = ("wg_d0", "sg_d0", "wg_d1", "sg_d1", "k", "grf")
+Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]
+Columns = dict[str, Ints]  # keyed by the knobs' names without auto_
 
 
-def legal_space(problem: Matmul, target: Target, pinned: Mapping[str, int]) -> Space:
-    """The tuner's space: `completions`, and narrower messages and more distances besides.
+@dataclass(frozen=True, eq=False)
+class Space(Sequence[Params]):
+    """`table` has a row for each set, and a column for each of `keys`."""
 
-    Where those would pass MAX_POINTS, only the tilings with the most reuse get them. The rules
-    are the same on every target so far.
-    """
-    plain = completions(problem, pinned)
-    pins = _pins(pinned)
-    columns = plain.columns
-    _, first = np.unique(_row_keys(np.stack([columns[n] for n in _TILING]).T), return_index=True)
-    tilings = select({name: columns[name] for name in _TILING}, first)
-    reuse = 1 / np.sum([1 / tilings[name] for name in ("wg_d0", "wg_d1", "sg_d0", "sg_d1")], axis=0)
-    distances = PLAIN_DISTANCES + MORE_DISTANCES
-    room = max(0, MAX_POINTS - len(plain)) // (len(distances) * (1 + len(NARROWER)))
-    rank = np.lexsort((-reuse, live_registers(tilings) > tilings["grf"]))
-    tilings = select(tilings, rank[: max(room, 1)])
-    tables = [plain.table]
-    for widths in (WIDEST, *NARROWER):
-        points = _with_distances(_with_messages(tilings, problem, pins, widths), pins, distances)
-        # At distance 0 the shares do not matter, so one choice of them is enough.
-        matters = (points["nb_prefetch"] + points["nb_prefetch_b"] > 0) | (widths[2] == WIDEST[2])
-        keep = matters & (_excess(points, problem) <= 1) & _within_loop(points, problem, pins)
-        tables.append(Space.from_columns(select(points, keep)).table)
-    table = np.concatenate(tables)
-    _, first = np.unique(_row_keys(table), return_index=True)
-    return Space(table[np.sort(first)])
+    keys: tuple[str, ...]
+    table: Ints
 
+    @classmethod
+    def of(cls, keys: tuple[str, ...], points: Iterable[Mapping[str, int]]) -> Space:
+        rows = [[point[key] for key in keys] for point in points]
+        return cls(keys, np.array(rows, dtype=np.int64).reshape(-1, len(keys)))
 
-def grouped(space: Space, problem: Matmul) -> Space:
-    """The same points with each of GROUPS that gives their workgroups a new order."""
-    columns = space.columns
-    rows, across = -(-problem.m // columns["wg_d0"]), -(-problem.n // columns["wg_d1"])
-    tables = []
-    for group in GROUPS:
-        points = columns | {"group_m": np.full(len(space), group)}
-        is_new = (rows > group // 2) & (across > 1)
-        tables.append(Space.from_columns(select(points, is_new)).table)
-    return Space(np.concatenate(tables))
+    @classmethod
+    def from_columns(cls, keys: tuple[str, ...], columns: Columns) -> Space:
+        return cls(keys, np.stack([columns[key.removeprefix(PREFIX)] for key in keys]).T)
 
+    @property
+    def columns(self) -> Columns:
+        return {k.removeprefix(PREFIX): c for k, c in zip(self.keys, self.table.T, strict=True)}
 
-def completions(problem: Matmul, given: Mapping[str, int], *, strict: bool = True) -> Space:
-    """Legal sets that keep the given values, each with the widest messages that fit it.
+    def rows(self, which: Any) -> Space:
+        """Those that a NumPy index picks."""
+        return Space(self.keys, self.table[which])
 
-    Never empty: InputError names the values that conflict. Without `strict`, sets that cannot
-    fit the registers are let through if there are no others.
-    """
-    rules.check(given, problem, strict=strict)
-    pins = _pins(given)
-    points, legal = _attempt(problem, pins)
-    if not legal.any() and not strict:
-        legal = subgroups(points) <= subgroup_limit(points)
-    if not legal.any():
-        raise _conflict(problem, given)
-    points = select(points, legal)
-    return Space.from_columns(_prefer(points, _within_loop(points, problem, pins)))
+    def __add__(self, other: Space) -> Space:
+        """Each set once, where it first stands."""
+        table = np.concatenate([self.table, other.table])
+        return Space(self.keys, table[first_of_each(table)])
 
+    def __len__(self) -> int:
+        return len(self.table)
 
-def _attempt(problem: Matmul, pins: Values) -> tuple[Columns, NDArray[np.bool_]]:
-    """Candidates, and which of them are legal. If none is, no legal set keeps the pins."""
-    for usual in (True, False):
-        points = _candidates(problem, pins, usual)
-        legal = _excess(points, problem) <= 1
-        if legal.any():
-            break
-    return points, legal
+    @overload
+    def __getitem__(self, index: int) -> Params: ...
+    @overload
+    def __getitem__(self, index: slice) -> Space: ...
+    def __getitem__(self, index: int | slice) -> Params | Space:
+        if isinstance(index, slice):
+            return self.rows(index)
+        return Params(dict(zip(self.keys, self.table[index].tolist(), strict=True)))
+
+    def __contains__(self, point: object) -> bool:
+        return len(self._places(point)) > 0
+
+    def index(self, point: Any, start: int = 0, stop: int | None = None) -> int:
+        places = self[start:stop]._places(point)
+        if not len(places):
+            raise ValueError(f"{point} is not in the space")
+        return range(len(self))[start:stop][places[0]]
+
+    def _places(self, point: object) -> Sequence[int]:
+        if not isinstance(point, Mapping) or point.keys() != set(self.keys):
+            return []
+        return np.flatnonzero((self.table == [point[k] for k in self.keys]).all(axis=1)).tolist()
 
 
-def _conflict(problem: Matmul, given: Mapping[str, int]) -> InputError:
-    """Name given values that cannot go together, and from which none can be left out."""
-    culprits = dict(given)
-    for key in given:
-        rest = {other: value for other, value in culprits.items() if other != key}
-        if not _attempt(problem, _pins(rest))[1].any():
-            culprits = rest
-    points, _ = _attempt(problem, _pins(culprits))
-    nearest = np.lexsort((points["sg_d0"] + points["sg_d1"], _excess(points, problem).round(1)))[0]
-    reasons = rules.violations(Space.from_columns(points)[int(nearest)], problem)
-    values = ", ".join(f"{key}={value}" for key, value in culprits.items())
-    way_out = "change it" if len(culprits) == 1 else "change one of them"
-    return InputError(
-        f"no legal parameters go with {values}; {way_out}. At best, {'; and '.join(reasons)}"
-    )
+def select(columns: Columns, rows: NDArray[Any]) -> Columns:
+    return {name: column[rows] for name, column in columns.items()}
 
 
-def _pins(given: Mapping[str, int]) -> Values:
-    pins = {key.removeprefix("auto_"): value for key, value in given.items()}
-    if "nb_prefetch" in pins:
-        pins.setdefault("nb_prefetch_b", pins["nb_prefetch"])
-    return pins
-
-
-def _candidates(problem: Matmul, pins: Values, usual: bool) -> Columns:
-    """Sets in which everything divides as it must. They may still be too large.
-
-    Unless `usual`, they include the least demanding set that the pins allow.
-    """
-    tilings = _tilings(problem, pins, usual)
-    if usual:
-        points = _with_messages(tilings, problem, pins, WIDEST)
-    else:
-        parts = [_with_messages(tilings, problem, pins, w) for w in (WIDEST, (8, 16, 32))]
-        points = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    return _with_distances(points, pins, PLAIN_DISTANCES)
-
-
-def _tilings(problem: Matmul, pins: Values, usual: bool) -> Columns:
-    axes = [
-        np.array(_axis_tiles(problem, pins, 0, usual)),
-        np.array(_axis_tiles(problem, pins, 1, usual)),
-        np.array(_k_tiles(problem, pins))[:, None],
-        np.array([pins["grf"]] if "grf" in pins else list(MAX_SUBGROUPS))[:, None],
-    ]
-    places = np.indices([len(axis) for axis in axes]).reshape(len(axes), -1)
-    picked = [column[at] for axis, at in zip(axes, places, strict=True) for column in axis.T]
-    tilings = dict(zip(_TILING, picked, strict=True))
-    tilings = _prefer(tilings, subgroups(tilings) <= subgroup_limit(tilings))
-    if usual:
-        sums = 4 * tilings["sg_d0"] * tilings["sg_d1"] / REGISTER_BYTES
-        tilings = _prefer(tilings, sums <= 0.625 * tilings["grf"])
-        # Intel's compiler reorders loads, so a step somewhat over the registers may not spill.
-        tilings = _prefer(tilings, live_registers(tilings) <= 1.25 * tilings["grf"])
-    return tilings
-
-
-def _axis_tiles(problem: Matmul, pins: Values, axis: int, usual: bool) -> list[tuple[int, int]]:
-    """Pairs of workgroup and subgroup tiles along M (axis 0) or N (axis 1)."""
-    size, operand = (problem.m, "a") if axis == 0 else (problem.n, "b")
-    wg, sg = pins.get(f"wg_d{axis}"), pins.get(f"sg_d{axis}")
-    unit = rules.tile_units(problem)[f"sg_d{axis}"]
-    unit = sg or math.lcm(unit, pins.get(f"load_{operand}_d{axis}", 1))
-    least = math.lcm(unit, pins.get(f"prefetch_{operand}_d{axis}", 1))
-
-    def splits(tile: int) -> list[tuple[int, int]]:
-        if sg:
-            return [(tile, sg)]
-        counts = range(1, MOST_SUBGROUPS + 1)
-        return [(tile, tile // count) for count in counts if tile % (count * unit) == 0]
-
-    if wg:
-        return splits(wg)
-    pairs = [] if usual else splits(least)
-    parts = [sg] if sg else [each for each in SUBGROUP_TILES if each % unit == 0]
-    covering = next((each for each in parts if each >= size), parts[-1])
-    for part, count in itertools.product(parts, range(1, MOST_SUBGROUPS + 1)):
-        tile = part * count
-        exact = size % tile == 0 or count == math.ceil(size / part)
-        if tile % least or not (exact or count in GRID_EXTENTS):
-            continue
-        if not usual or (part <= covering and tile - part < size and tile <= MAX_WORKGROUP_TILE):
-            pairs.append((tile, part))
-    return list(dict.fromkeys(pairs or splits(least)))
-
-
-def _k_tiles(problem: Matmul, pins: Values) -> list[int]:
-    if "k" in pins:
-        return [pins["k"]]
-    parts = ("load_a_d1", "load_b_d0", "prefetch_a_d1", "prefetch_b_d0")
-    least = math.lcm(K_TILES[0], *(pins.get(name, 1) for name in parts))
-    exact = [k for k in (48, 96) if problem.k % k == 0 and problem.k % (k // 3 * 2)]
-    usual = [k for k in (*K_TILES, *exact) if k % least == 0 and k < 2 * problem.k]
-    return sorted({least, *usual})
-
-
-def _with_messages(
-    tilings: Columns, problem: Matmul, pins: Values, widths: tuple[int, int, int]
-) -> Columns:
-    """Add the largest loads within `widths`, and the shares that take the fewest messages."""
-    points = dict(tilings)
-    ones = np.ones_like(tilings["k"])
-    points["group_m"] = ones * pins.get("group_m", 1)
-    for name, (sizes, whole) in LOADS.items():
-        _, operand, axis = name.split("_")
-        if name in pins or rules.is_transposed(problem, operand):
-            points[name] = ones * pins.get(name, BLOCK_COLUMNS)
-        else:
-            points[name] = np.gcd(tilings[whole], max(sizes[0], widths[int(axis[1])]))
-    count = subgroups(tilings)[:, None]
-    for operand in "ab":
-        axes = (1, 0) if rules.is_transposed(problem, operand) else (0, 1)
-        names = [f"prefetch_{operand}_d{axis}" for axis in axes]
-        tile = tilings[SHARES[names[0]]][:, None], tilings[SHARES[names[1]]][:, None]
-        # One message each: several shares for a subgroup do all that a larger share could.
-        heights = [pins[names[0]]] if names[0] in pins else [32, 16, 8, 4, 2, 1]
-        breadths = [pins[names[1]]] if names[1] in pins else [widths[2], BLOCK_COLUMNS]
-        breadth, height = np.array(list(itertools.product(breadths, heights))).T
-        share = np.gcd(tile[0], height), np.gcd(tile[1], breadth)
-        messages, elements = prefetch_cost(tile, share, count)
-        # Half a cache line costs as much as a whole one.
-        lines = elements * np.where(share[1] % (2 * BLOCK_COLUMNS), 2, 1)
-        best = (messages + lines / (2 * lines.max(initial=1))).argmin(axis=1)
-        for name, extents in zip(names, share, strict=True):
-            points[name] = extents[np.arange(len(best)), best]
-    return points
-
-
-def _with_distances(points: Columns, pins: Values, pairs: tuple[tuple[int, int], ...]) -> Columns:
-    pinned = {(pins.get("nb_prefetch", a), pins.get("nb_prefetch_b", b)): None for a, b in pairs}
-    a, b = np.tile(np.array(list(pinned)).T, len(points["k"]))
-    repeated = {name: np.repeat(column, len(pinned)) for name, column in points.items()}
-    return repeated | {"nb_prefetch": a, "nb_prefetch_b": b}
-
-
-def _within_loop(points: Columns, problem: Matmul, pins: Values) -> NDArray[np.bool_]:
-    """Whether the free distances stay short of the end of K."""
-    keep = np.ones(len(points["k"]), dtype=bool)
-    for name in {"nb_prefetch", "nb_prefetch_b"} - pins.keys():
-        keep &= points[name] * points["k"] < problem.k
-    return keep
-
-
-def _excess(p: Columns, problem: Matmul) -> NDArray[np.float64]:
-    """The largest ratio of a demand to its limit in the rules. A legal set has at most 1."""
-    loads = p["load_a_d0"] * p["load_a_d1"], p["load_b_d0"] * p["load_b_d1"]
-    ratios = [
-        subgroups(p) / subgroup_limit(p),
-        rules.least_registers(p["sg_d0"], p["sg_d1"], *loads, problem) / p["grf"],
-        rules.dpas_per_step(p["sg_d0"] * 1.0, p["sg_d1"], p["k"]) / rules.MAX_DPAS,
-    ]
-    for operand in "ab":
-        messages, _ = operand_prefetch(p, operand, rules.is_transposed(problem, operand))
-        ratios.append(messages / rules.MAX_PREFETCH_MESSAGES)
-    return np.maximum.reduce(ratios)
-
-
-def _prefer(columns: Columns, keep: NDArray[np.bool_]) -> Columns:
-    return select(columns, keep) if keep.any() else columns
-
-
-def _row_keys(table: NDArray[np.int64]) -> NDArray[np.void]:
-    """A sortable value for each row, which np.unique handles far faster than axis=0."""
+def first_of_each(table: Ints) -> NDArray[np.intp]:
+    """Where each distinct row first stands. Rows as bytes sort far faster than by axis=0."""
     rows = np.ascontiguousarray(table, dtype=np.int32)
-    return rows.view(f"V{rows.itemsize * rows.shape[1]}").ravel()
+    _, first = np.unique(rows.view(f"V{rows.itemsize * rows.shape[1]}"), return_index=True)
+    return np.sort(first)

@@ -1,1 +1,1 @@
-"""What is computed: the problem record, linalg builders and the reader of modules."""
+"""The ways in: problems and modules, the graph that they become, and its partition into kernels."""

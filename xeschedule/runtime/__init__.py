@@ -1,1 +1,1 @@
-"""OpenCL devices, software builtins for the CPU, checking and timing."""
+"""OpenCL devices, memory on them, launching, timing, and software builtins for the CPU."""

@@ -12,8 +12,9 @@ import numpy as np
 
 from xeschedule.errors import InputError, unknown
 from xeschedule.outputs import writing
-from xeschedule.payloads.dtypes import NUMPY_TYPES, Array
-from xeschedule.payloads.program import Buffer, Program
+from xeschedule.program.buffers import Buffer
+from xeschedule.program.dtypes import Array, numpy_type
+from xeschedule.program.program import Program
 
 Notify = Callable[[str], None]
 
@@ -58,7 +59,7 @@ def _shaped(buffer: Buffer, value: Any) -> Array:
 
 
 def _converted(buffer: Buffer, array: Array, notify: Notify) -> Array:
-    dtype = NUMPY_TYPES[buffer.dtype]
+    dtype = numpy_type(buffer.dtype)
     if array.dtype == dtype:
         return array
     if array.dtype == np.dtype("V2") and buffer.dtype == "bf16":  # np.savez forgets the type.
@@ -103,7 +104,7 @@ def read_npz(path: Path) -> dict[str, Array]:
 def write_npz(path: Path, arrays: Mapping[str, Array]) -> None:
     """NumPy's format has no bf16, so that is widened to f32."""
     portable: dict[str, Any] = {
-        name: array.astype(np.float32) if array.dtype == NUMPY_TYPES["bf16"] else array
+        name: array.astype(np.float32) if array.dtype == numpy_type("bf16") else array
         for name, array in arrays.items()
     }
     with writing(path) as file:

@@ -7,12 +7,12 @@ import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from xeschedule.codegen.build import Build
+from xeschedule.codegen.files import write_build
 from xeschedule.errors import InputError
-from xeschedule.kernel.build import Build
-from xeschedule.kernel.files import write_build
+from xeschedule.kinds.registry import kind_of
 from xeschedule.payloads.payload import Payload
 from xeschedule.runtime.arrays import arguments_of, match_inputs, outputs_of
-from xeschedule.runtime.sampling import slow_run_notice
 
 if TYPE_CHECKING:
     from xeschedule.runtime.devices import Device
@@ -55,8 +55,6 @@ class CompiledKernel:
         inputs = match_inputs(program, given | named, notices.append)
         with self._in_use:
             session, kernels = self._ready = self._ready or self._prepare()
-            if session.device.kind == "cpu" and (slow := slow_run_notice(self.build.kernels)):
-                notices.append(slow)
             for notice in notices:
                 warnings.warn(notice, stacklevel=2)
             session.upload(inputs)
@@ -69,7 +67,9 @@ class CompiledKernel:
         return write_build(self.build, folder, native)
 
     def __repr__(self) -> str:
-        problems = "; ".join(str(kernel.layer.problem) for kernel in self.build.kernels)
+        problems = "; ".join(
+            kind_of(k.dispatch.spec).describe(k.dispatch.spec) for k in self.build.kernels
+        )
         return f"<CompiledKernel {problems} for {self.build.target.name}>"
 
     def _prepare(self) -> tuple[Session, list[Loaded]]:
@@ -80,7 +80,7 @@ class CompiledKernel:
         if not isinstance(device, Device):
             device = select_device(device, self.build.target)
         session = Session(device, self.build.program)
-        return session, [session.load(kernel) for kernel in self.build.kernels]
+        return session, [session.load(launch) for launch in self.build.launches]
 
 
 def _one_or_all(items: list[Any]) -> Any:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from xeschedule.errors import InputError
-from xeschedule.payloads.program import Buffer
+from xeschedule.program.buffers import Buffer
 
 if TYPE_CHECKING:
     from xeschedule.runtime.devices import Device

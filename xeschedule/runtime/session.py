@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from xeschedule.codegen.build import Kernel, Launch, Triple
 from xeschedule.errors import CompileError, InputError, XeScheduleError, unknown
-from xeschedule.kernel.build import Kernel, Launch, Triple
-from xeschedule.payloads.dtypes import NUMPY_TYPES, Array
-from xeschedule.payloads.program import Buffer, Program
+from xeschedule.program.buffers import Buffer
+from xeschedule.program.dtypes import Array, numpy_type
+from xeschedule.program.program import Program
 from xeschedule.runtime import queries
 from xeschedule.runtime.arrays import caller_shape
 from xeschedule.runtime.devices import Device, build, context_of
@@ -78,7 +79,7 @@ class Session:
                 self.queue, self._memory[name], flags, 0, (buffer.allocated_bytes,), np.uint8
             )
         try:
-            yield raw.view(NUMPY_TYPES[buffer.dtype]).reshape(buffer.allocated_shape)
+            yield raw.view(numpy_type(buffer.dtype)).reshape(buffer.allocated_shape)
         finally:
             raw.base.release(self.queue)
 
@@ -115,7 +116,7 @@ class Session:
             except cl.Error as error:
                 message = f"{self.device} could not build {launch.name}: {error}"
                 raise CompileError(message, "driver") from None
-            if len(self._loaded) > _REMEMBERED + len(self.program.layers):
+            if len(self._loaded) > _REMEMBERED + len(self.program.dispatches):
                 del self._loaded[next(iter(self._loaded))]
         return self._loaded[key]
 

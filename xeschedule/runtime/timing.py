@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from xeschedule.runtime.data import realistic_inputs
 from xeschedule.runtime.devices import Device, build, context_of
 from xeschedule.runtime.opencl import cl
 from xeschedule.runtime.session import Loaded, Session
+from xeschedule.verify.data import realistic_inputs
 
 _FEWEST_SAMPLES, _MOST_SAMPLES = 5, 100
 _MOST_QUEUED = 256  # rounds in one batch of the warm-up

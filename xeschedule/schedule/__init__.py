@@ -1,1 +1,1 @@
-"""The stages, their transform ops, and the rewrites that LLVM 22 needs between them."""
+"""The table of stages, and the transform ops and rewrites that the kinds of kernel share."""

@@ -1,46 +1,32 @@
-"""Take one layer through the stages, rewrites included."""
+"""Take one kernel through the stages, rewrites included."""
 
 from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
 from mlir import ir
 
 from xeschedule.errors import CompileError
-from xeschedule.params.record import Params
-from xeschedule.payloads.linalg import build_layer
-from xeschedule.payloads.program import Program
-from xeschedule.schedule.plan import Plan
+from xeschedule.schedule.plan import Plan, Rewrite
 from xeschedule.schedule.sequence import build_schedule, interpret
-from xeschedule.schedule.stages import Stage
-from xeschedule.targets import Target
+from xeschedule.schedule.stages import stages_between
 
 Hooks = Mapping[str, Callable[[ir.Module], object]]
 
 
-def start_layer(
-    program: Program, index: int, params: Params, target: Target
-) -> tuple[ir.Module, Plan]:
-    """A layer in the normal form, in the current context, and the plan for it."""
-    layer = program.layers[index].without_unit_batch()
-    tile = {"m": params.wg_d0, "n": params.wg_d1, "k": params.k}
-    plan = Plan(layer.problem, params, program.layer_name(index), target.chip)
-    return build_layer(program, layer, program.layer_name(index), tile), plan
-
-
 def run_stages(
-    module: ir.Module, plan: Plan, stages: Iterable[Stage], hooks: Hooks | None = None
+    module: ir.Module, plan: Plan, after: str, through: str, hooks: Hooks | None = None
 ) -> None:
     """Lower `module` in place. A stage's hook gets the module after that stage."""
-    for stage in stages:
+    for stage in stages_between(after, through):
         with failures_of(stage.name, module):
-            for step in stage.steps:
-                if step.is_rewrite:
-                    step.function(module, plan)
+            for step in plan.steps.get(stage.name, ()):
+                if isinstance(step, Rewrite):
+                    step.apply(module, plan)
                 else:
                     interpret(build_schedule(plan, [step]), module)
         if hooks and stage.name in hooks:

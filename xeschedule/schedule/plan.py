@@ -1,47 +1,64 @@
-"""All that the stages need to know."""
+"""The steps that take one kernel through the stages, and what they need to know."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from enum import Enum, auto
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-from xeschedule.params.record import OperandTiles, Params
-from xeschedule.payloads.problem import Matmul
+from xeschedule.schedule.stages import stages_between
 
-LLVM_VERSIONS = (22, 23)
-
-
-class Boundary(Enum):
-    """How the function's signature is bufferized. Upstream does that only for a whole module."""
-
-    MEMREFS = auto()  # It has no tensors, so the function is bufferized alone.
-    BUFFERS = auto()  # Nor has the body: the matmul is on memrefs already.
-    TENSORS = auto()  # The module is bufferized, and results become arguments.
-    UNKNOWN = auto()  # The schedule looks. An argument that is returned stays a result.
-    COPIED = auto()  # Other functions have tensors too: the signature stays, at the cost of copies.
+if TYPE_CHECKING:
+    from mlir import ir
 
 
 @dataclass(frozen=True)
+class Gap:
+    """A feature of a kernel that a stock LLVM cannot lower."""
+
+    what: str
+    way_out: str = ""
+    closed_in_23: bool = False
+
+
+@dataclass(frozen=True)
+class Rewrite:
+    """Our own change to a module that holds one kernel. It does nothing where it is not needed."""
+
+    apply: Callable[[ir.Module, Any], None]
+    gaps: Callable[[Any], Iterable[Gap]]  # why a plan cannot do without it
+
+
+def rewrite(
+    gaps: Callable[[Any], Iterable[Gap]] = lambda plan: (),
+) -> Callable[[Callable[[ir.Module, Any], None]], Rewrite]:
+    """A decorator. A rewrite with no gaps only makes a kernel faster."""
+    return lambda function: Rewrite(function, gaps)
+
+
+# Any other step appends transform ops. It takes a handle to the payload's module and the plan, and
+# returns the handle to go on with.
+Step: TypeAlias = "Rewrite | Callable[[ir.Value, Any], ir.Value]"
+
+
+@dataclass(frozen=True, kw_only=True)
 class Plan:
-    """No transform op depends on the sizes: a schedule fits every size that its tiles divide."""
+    """A kind adds what its own steps need."""
 
-    problem: Matmul
-    params: Params
-    function: str | None = None  # None is the one function that has a matmul
-    chip: str = "bmg"
+    steps: Mapping[str, Sequence[Step]]  # by the stage that they lead to
+    function: str | None  # None is the one function that holds the kind's ops
+    chip: str
+    subgroups: int  # in a workgroup
+    grid_axes: str = "x"  # where the dimensions of the forall go, outermost first
+    registers: int = 128  # of a subgroup
+    unroll: int | None = None  # the innermost loops by this factor; None leaves it to the driver
     llvm: int = 22
-    boundary: Boundary = Boundary.MEMREFS
-    # For COPIED: for each linalg op, the operands that are the first use of a tensor argument.
-    argument_uses: tuple[tuple[int, ...], ...] = ()
-    guarded: bool = False  # Nobody has seen the payload, so the schedule checks it as it runs.
+    ops: frozenset[str] = frozenset()  # those of the arith and math dialects in the kernel
 
-    @property
-    def grid_axes(self) -> str:
-        """Where the batch, M and N go. N is x, so that neighbours in time share a tile of A."""
-        return "zyx" if self.problem.batch else "yx"
+    def steps_between(self, after: str, through: str) -> list[Step]:
+        stages = stages_between(after, through)
+        return [step for stage in stages for step in self.steps.get(stage.name, ())]
 
-    def transposed(self, operand: str) -> bool:
-        return self.problem.transpose_a if operand == "a" else self.problem.transpose_b
-
-    def operand(self, operand: str) -> OperandTiles:
-        return self.params.operand(operand, self.transposed(operand))
+    def notes(self, stop_at: str) -> list[str]:
+        """What a standalone schedule up to that stage does less well than xeschedule would."""
+        return []

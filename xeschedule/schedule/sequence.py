@@ -10,17 +10,16 @@ from mlir.dialects import transform
 from mlir.dialects.transform import interpreter
 
 from xeschedule.mlir_support import new_context
+from xeschedule.schedule.adapters import STAND_IN
 from xeschedule.schedule.handles import Handle, any_op
-from xeschedule.schedule.plan import Plan
-from xeschedule.schedule.stages import Step
-from xeschedule.schedule.versions import STAND_IN
+from xeschedule.schedule.plan import Plan, Rewrite, Step
 
 
 def append_steps(module: Handle, plan: Plan, steps: Iterable[Step]) -> Handle:
     """Append the transform ops among `steps` at the insertion point."""
     for step in steps:
-        if not step.is_rewrite:
-            module = step.function(module, plan)
+        if not isinstance(step, Rewrite):
+            module = step(module, plan)
     return module
 
 

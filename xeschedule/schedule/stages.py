@@ -1,74 +1,29 @@
-"""The ordered table of stages. Steps are named, not imported, so that reading it loads no MLIR."""
+"""The stages that every kind of kernel goes through, in order."""
 
 from __future__ import annotations
 
-import pkgutil
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 from xeschedule.errors import InputError, unknown
-from xeschedule.schedule.plan import Plan
 
-
-@dataclass(frozen=True)
-class Step:
-    """Appends transform ops to a module handle, or else is one of our rewrites of a module."""
-
-    path: str
-
-    @property
-    def is_rewrite(self) -> bool:
-        return self.path.startswith("rewrites.")
-
-    @property
-    def function(self) -> Callable[[Any, Plan], Any]:
-        return pkgutil.resolve_name(f"xeschedule.schedule.{self.path}")
+LLVM_VERSIONS = (22, 23)  # for which a standalone schedule can be written
 
 
 @dataclass(frozen=True)
 class Stage:
     name: str
     summary: str  # of the payload after it
-    steps: tuple[Step, ...]
-
-
-def _stage(name: str, summary: str, *steps: str) -> Stage:
-    return Stage(name, summary, tuple(map(Step, steps)))
 
 
 STAGES = (
-    _stage("initial", "untouched"),
-    _stage("tiled", "a forall over workgroup tiles, around a loop over K", "tensor_stages:tile"),
-    _stage("vectorized", "vector ops; the loop carries the accumulator", "tensor_stages:vectorize"),
-    _stage(
-        "bufferized",
-        "transfers on the arguments, with no allocation or copy",
-        "buffer_stages:bufferize",
-        "rewrites.edges:fold_padding",
-        "buffer_stages:finish_buffers",
-    ),
-    _stage(
-        "xegpu-initial",
-        "a GPU kernel of XeGPU ops",
-        "gpu_stages:outline",
-    ),
-    _stage("xegpu-wg", "prefetches, and a layout on every tile", "gpu_stages:assign_layouts"),
-    _stage(
-        "xevm",
-        "one lane's XeVM messages and DPAS",
-        "rewrites.grouping:group_workgroups",
-        "rewrites.views:address_batch_slices",
-        "rewrites.views:load_through_views",
-        "lowering_stages:distribute",
-        "rewrites.view_loads:lower_view_loads",
-        "rewrites.erf:expand_erf",
-        "rewrites.math_calls:call_opencl_math",
-        "lowering_stages:convert_to_xevm",
-        "rewrites.joins:join_blocks",
-        "rewrites.vnni:avoid_odd_vnni_loads",
-    ),
-    _stage("final", "host and kernel in the LLVM dialect", "lowering_stages:convert_to_llvm"),
+    Stage("initial", "untouched"),
+    Stage("tiled", "a forall over workgroup tiles, around the loops of any reduction"),
+    Stage("vectorized", "vector ops; the loops carry the accumulators"),
+    Stage("bufferized", "transfers on the arguments, with no allocation or copy"),
+    Stage("xegpu-initial", "a GPU kernel, with XeGPU ops for its tiles"),
+    Stage("xegpu-wg", "prefetches, and a layout on every tile"),
+    Stage("xevm", "one lane's program, with XeVM block loads and DPAS"),
+    Stage("final", "host and kernel in the LLVM dialect"),
 )
 STAGE_NAMES = tuple(stage.name for stage in STAGES)
 
@@ -88,7 +43,3 @@ def stages_between(after: str, through: str) -> tuple[Stage, ...]:
             f"stage {through} comes before {after}; the order is {', '.join(STAGE_NAMES)}"
         )
     return STAGES[position(after) + 1 : position(through) + 1]
-
-
-def steps_between(after: str, through: str) -> list[Step]:
-    return [step for stage in stages_between(after, through) for step in stage.steps]

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from contextlib import closing
 
 from xeschedule.errors import XeScheduleError
-from xeschedule.kernel.native import ocloc_version
-from xeschedule.model.coefficients import FITTED
-from xeschedule.model.cost import estimate
-from xeschedule.params.record import Params
-from xeschedule.params.rules import dpas_per_step
+from xeschedule.codegen.native import ocloc_version
+from xeschedule.kinds.matmul.coefficients import FITTED
+from xeschedule.kinds.matmul.cost import estimate
+from xeschedule.kinds.matmul.tiling import Params
+from xeschedule.kinds.matmul.rules import dpas_per_step
 from xeschedule.runtime.devices import select_device
 from xeschedule.targets import DPAS_K, DPAS_M, DPAS_N, ENGINES_PER_CORE
 from xeschedule.tuner.evaluator import CompilingEvaluator, Subject, Verdict

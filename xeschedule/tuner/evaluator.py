@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from xeschedule.model.cost import estimate_table
-from xeschedule.model.defaults import choose
-from xeschedule.params.record import Params
-from xeschedule.params.space import Space, grouped, legal_space
+from xeschedule.kinds.matmul.cost import estimate_table
+from xeschedule.kinds.matmul.defaults import choose
+from xeschedule.kinds.matmul.tiling import Params
+from xeschedule.kinds.matmul.space import Space, grouped, legal_space
 from xeschedule.payloads.payload import Payload
-from xeschedule.payloads.problem import Matmul
+from xeschedule.kinds.matmul.problem import Matmul
 from xeschedule.targets import Target
 from xeschedule.tools import cache_folder
 from xeschedule.tuner.records import Evaluation, Source, Trial

@@ -9,8 +9,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from xeschedule.kernel.build import Kernel
-from xeschedule.params.record import Params
+from xeschedule.codegen.build import Kernel
+from xeschedule.kinds.matmul.tiling import Params
 from xeschedule.tools import cache_folder
 from xeschedule.tuner.evaluator import CompilingEvaluator, Subject, Verdict
 from xeschedule.tuner.records import Evaluation, Trial, fastest_first

@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from xeschedule.params.record import KEYS
+from xeschedule.kinds.matmul.tiling import KEYS
 from xeschedule.tuner.records import ProblemResult, Trial
 
 BLUE, ORANGE, RED, GREY = "#2b6cb0", "#dd6b20", "#c53030", "#718096"

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from xeschedule.errors import InputError
-from xeschedule.model.defaults import choose
-from xeschedule.params.record import Params
-from xeschedule.params.space import Space
+from xeschedule.kinds.matmul.defaults import choose
+from xeschedule.kinds.matmul.tiling import Params
+from xeschedule.kinds.matmul.space import Space
 from xeschedule.tuner.evaluator import Evaluator, Subject
 from xeschedule.tuner.records import Evaluation
 from xeschedule.tuner.sweeps import Row, Table

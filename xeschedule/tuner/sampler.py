@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from optuna.distributions import BaseDistribution, IntDistribution
 from optuna.trial import FrozenTrial
 
-from xeschedule.params.record import KEYS
+from xeschedule.kinds.matmul.tiling import KEYS
 from xeschedule.tuner.surrogate import Floats, expected_improvement, features, predict
 
 Rows = NDArray[np.intp]

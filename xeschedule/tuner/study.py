@@ -12,7 +12,7 @@ import optuna
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
 from xeschedule.errors import InputError
-from xeschedule.params.record import KEYS, Params
+from xeschedule.kinds.matmul.tiling import KEYS, Params
 from xeschedule.tuner.records import Evaluation, Trial
 from xeschedule.tuner.sampler import LegalSampler
 from xeschedule.tuner.storage import Database

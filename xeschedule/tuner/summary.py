@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from xeschedule.params.record import Params
+from xeschedule.kinds.matmul.tiling import Params
 from xeschedule.tuner.records import ProblemResult, Trial, TuneResult
 
 SHOWN = 5  # rows of the closing table

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from xeschedule.params.record import KEYS
+from xeschedule.kinds.matmul.tiling import KEYS
 
 Floats = NDArray[np.float64]
 

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from xeschedule.errors import CompileError, InputError, WrongResultError
-from xeschedule.kernel.build import Kernel
-from xeschedule.params.record import Params
+from xeschedule.codegen.build import Kernel
+from xeschedule.kinds.matmul.tiling import Params
 from xeschedule.payloads.payload import Payload
-from xeschedule.payloads.program import Program
+from xeschedule.program.program import Program
 from xeschedule.targets import Target
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 class Compiler:
     def __init__(self, program: Program, index: int, target: Target) -> None:
-        from xeschedule.kernel.compiler import compile_layer
+        from xeschedule.codegen.compiler import compile_layer
 
         self._compile = lambda params: compile_layer(program, index, params, target)
         self._target = target
@@ -33,7 +33,7 @@ class Compiler:
 
     def count(self, kernel: Kernel) -> dict[str, float]:
         """What ocloc's machine code holds: scratch memory, and the mix of its K loop."""
-        from xeschedule.kernel.native import build_native
+        from xeschedule.codegen.native import build_native
 
         stats = build_native(kernel.launch, self._target).stats
         # Where no K loop is left, the counts would include the epilogue's.
@@ -55,7 +55,7 @@ class Runner:
     """Holds one layer's data and reference on one device, and the kernels loaded last."""
 
     def __init__(self, payload: Payload, index: int, device: Device) -> None:
-        from xeschedule.runtime.check import Checker
+        from xeschedule.verify.check import Checker
 
         self._checker, self._index = Checker(payload, device), index
         self._loaded: list[Loaded] = []

@@ -9,8 +9,8 @@ import numpy as np
 from xeschedule.errors import CompileError, WrongResultError, XeScheduleError
 from xeschedule.insight.layouts import kernels
 from xeschedule.insight.layouts.files import Conversion
-from xeschedule.kernel.build import Launch
-from xeschedule.payloads.dtypes import NUMPY_TYPES
+from xeschedule.codegen.build import Launch
+from xeschedule.program.dtypes import NUMPY_TYPES
 from xeschedule.runtime.devices import Device
 from xeschedule.runtime.session import Session
 from xeschedule.runtime.timing import time_kernels

@@ -16,12 +16,13 @@ from xeschedule.errors import CompileError
 from xeschedule.insight.layouts.files import Conversion
 from xeschedule.insight.layouts.rules import MAX_WRITE_ROWS, PLAIN, registers_for, subgroups_of
 from xeschedule.isolation import in_child_process
-from xeschedule.kernel.build import Launch
-from xeschedule.kernel.compiler import LARGE_REGISTER_FILE, finish_kernel
+from xeschedule.codegen.build import Launch
+from xeschedule.codegen.compiler import LARGE_REGISTER_FILE, finish_kernel
 from xeschedule.mlir_support import new_context
-from xeschedule.model.defaults import choose
-from xeschedule.payloads.problem import Matmul
-from xeschedule.payloads.program import Buffer, Program
+from xeschedule.kinds.matmul.defaults import choose
+from xeschedule.kinds.matmul.problem import Matmul
+from xeschedule.program.buffers import Buffer
+from xeschedule.program.program import Program
 from xeschedule.schedule.pipeline import run_stages
 from xeschedule.schedule.plan import Plan
 from xeschedule.schedule.stages import stages_between

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from xeschedule.insight.conversions import Layout, Shape, blocks_of
 from xeschedule.insight.layouts.files import Conversion
-from xeschedule.payloads.problem import ITEM_BYTES
+from xeschedule.kinds.matmul.problem import ITEM_BYTES
 from xeschedule.targets import (
     BLOCK_COLUMNS,
     DPAS_K,

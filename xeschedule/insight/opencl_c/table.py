@@ -15,7 +15,7 @@ from xeschedule.insight.opencl_c import values as c
 from xeschedule.insight.opencl_c.code import Assignment, Code, Loop
 from xeschedule.insight.opencl_c.values import BOOL, UINT, ULONG, CType, Value, node
 from xeschedule.mlir_support import body_of, children, producer, users
-from xeschedule.payloads.dtypes import NUMPY_TYPES
+from xeschedule.program.dtypes import NUMPY_TYPES
 from xeschedule.targets import LANES
 
 # bf16 is only moved about at this stage: integer ops widen it and round it.

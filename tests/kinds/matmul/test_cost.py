@@ -1,0 +1,157 @@
+"""The cost model against the hardware's limits and published timings, and its defaults."""
+
+import dataclasses
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import ROOT, need_tool
+
+from xeschedule.errors import InputError
+from xeschedule.codegen.compiler import compile_layer
+from xeschedule.codegen.native import build_native
+from xeschedule.kinds.matmul.coefficients import FITTED, Coefficients
+from xeschedule.kinds.matmul.cost import estimate, estimate_table
+from xeschedule.driver.configure import choose_for_program
+from xeschedule.kinds.matmul.defaults import choose
+from xeschedule.params.request import Request
+from xeschedule.kinds.matmul.space import Space, completions
+from xeschedule.kinds.matmul.builders import program_of
+from xeschedule.kinds.matmul.problem import Matmul
+from xeschedule.targets import TARGETS
+
+B580, B60, B70 = (TARGETS[name] for name in ("b580", "b60", "b70"))
+LARGE = Matmul(4096, 4096, 4096)
+TILES = {"wg_m": 256, "wg_n": 256, "sg_m": 32, "sg_n": 64, "k_tile": 32}
+sizes = st.integers(1, 64) | st.integers(1, 2**16)
+targets = st.sampled_from(list(TARGETS.values()))
+
+
+def price(problem, target, **values):
+    return estimate(problem, choose(problem, target, values, strict=False), target)
+
+
+@settings(max_examples=30, derandomize=True, deadline=None)
+@given(st.builds(Matmul, sizes, sizes, sizes, batch=st.none() | st.integers(1, 64)), targets)
+def test_nothing_beats_the_roofline(problem, target):
+    space = completions(problem, {})
+    tflops = estimate_table(problem, space, target)
+    least_bytes = 2 * problem.k * (problem.m + problem.n) + 8 * problem.m * problem.n
+    roof = problem.flops / (least_bytes * (problem.batch or 1)) * target.bandwidth_gbs / 1e3
+    assert tflops.min() > 0
+    assert tflops.max() < min(roof, target.peak_tflops)
+    assert estimate(problem, space[-1], target).tflops == pytest.approx(tflops[-1])
+
+
+@pytest.mark.parametrize(("distance", "published"), [(0, 65), (1, 89.4), (3, 89.9)])
+def test_prefetch_distance_on_b580(distance, published):
+    result = price(LARGE, B580, **TILES, prefetch_a_nb=distance)
+    assert result.tflops == pytest.approx(published, rel=0.06)
+    assert result.bound == "dpas"
+
+
+@pytest.mark.parametrize(("m", "micros"), [(1, 78), (64, 78), (128, 85), (256, 118), (512, 235)])
+def test_few_rows_on_b60(m, micros):
+    result = price(Matmul(m, 4096, 4096, out_dtype="f16", accumulate=False), B60)
+    assert result.seconds * 1e6 == pytest.approx(micros, rel=0.1)
+    assert (result.bound == "memory") == (m <= 128)
+
+
+def test_a_compiled_kernel_outranks_the_guess_at_spills():
+    params = choose(LARGE, B70, TILES | {"k_tile": 64})
+    guessed, clean, spilling = (estimate(LARGE, params, B70, size) for size in (None, 0, 2048))
+    assert guessed.bound == "spills"
+    assert guessed.tflops < spilling.tflops < clean.tflops
+    assert (clean.spilled_registers, spilling.spilled_registers) == (0, 32)
+
+
+def test_what_cannot_be_built_is_still_priced():
+    huge = {"wg_m": 128, "wg_n": 128, "sg_m": 128, "sg_n": 128}
+    with pytest.raises(InputError, match="1036 registers"):
+        choose(LARGE, B70, huge)
+    assert price(LARGE, B70, **huge).bound == "spills"
+
+
+def test_ragged_edges_and_idle_cores_cost_time():
+    full, ragged = (price(Matmul(m, 1280, 4096), B580, **TILES) for m in (1024, 1025))
+    assert (full.waves, ragged.waves) == (1, 1.25)
+    assert ragged.seconds > 1.5 * full.seconds
+
+
+def test_grouping_saves_memory_traffic():
+    plain, grouped = (price(LARGE, B580, **TILES, auto_group_m=rows) for rows in (1, 4))
+    assert grouped.terms["memory"] < plain.terms["memory"]
+
+
+def test_the_fit_recovers_coefficients_from_their_own_timings(tmp_path):
+    problem = Matmul(8192, 4096, 1536, accumulate=False)
+    points = Space(completions(problem, {"auto_grf": 256}).table[::53])
+    truth = dataclasses.replace(FITTED, packed_bytes=70, l2_bytes=90)
+    table = np.column_stack([points.table, estimate_table(problem, points, B70, truth)])
+    header = ",".join([*points[0], "tflops"])
+    np.savetxt(tmp_path / "sweep.csv", table, "%g", ",", header=header, comments="")
+    command = [sys.executable, ROOT / "scripts" / "fit_model.py", tmp_path / "sweep.csv"]
+    scope = {"Coefficients": Coefficients}
+    exec(subprocess.run(command, capture_output=True, text=True, check=True).stdout, scope)
+    fitted = scope["FITTED"]
+    assert (fitted.packed_bytes, fitted.l2_bytes) == pytest.approx((70, 90), rel=0.1)
+
+
+def test_the_default_at_4096_sends_few_messages():
+    params = choose(LARGE, B580, {})
+    messages = sum(t.load_messages + t.prefetch_messages for t in map(params.operand, "ab"))
+    assert messages / (params.sg_d0 * params.sg_d1 * params.k / 2048) <= 0.16
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(st.integers(1, 64), st.integers(1, 32), st.integers(1, 32), targets)
+def test_defaults_divide_small_problems_and_prefetch(m, n, k, target):
+    params = choose(Matmul(8 * m, 16 * n, 16 * k), target, {})
+    assert (8 * m % params.wg_d0, 16 * n % params.wg_d1, 16 * k % params.k) == (0, 0, 0)
+    assert (params.nb_prefetch > 0) == (k > 1)
+
+
+def test_an_odd_tile_leaves_the_other_axes_dividing():
+    params = choose(LARGE, B580, {"auto_wg_d0": 96})
+    assert (params.wg_d0, 4096 % params.wg_d1, 4096 % params.k) == (96, 0, 0)
+
+
+def test_an_error_names_its_layer():
+    program = program_of(LARGE)
+    turned = program_of(Matmul(64, 64, 64, transpose_a=True))
+    chain = dataclasses.replace(program, layers=program.layers + turned.layers)
+    assert [each.k for each in choose_for_program(chain, B580, Request.of({"auto_k": 48}))] == [
+        48
+    ] * 2
+    with pytest.raises(InputError, match=r"^matmul 2 \(64x64x64 .*auto_sg_d0=8"):
+        choose_for_program(chain, B580, Request.of({"auto_sg_d0": 8}))
+
+
+HEAVY = {"bias": True, "activation": "gelu", "out_dtype": "bf16"}
+
+
+@pytest.mark.parametrize(
+    ("problem", "target"),
+    [
+        (Matmul(4096, 4096, 4096, **HEAVY), "b580"),
+        (Matmul(4096, 4096, 4096, **HEAVY, transpose_b=True), "pvc"),
+        (Matmul(5040, 6720, 4800, **HEAVY, transpose_a=True), "b70"),
+        (Matmul(11404, 80, 160, bias=True, activation="gelu"), "b580"),
+        (Matmul(288, 3080, 256, dtype="bf16", bias=True), "b570"),
+        (Matmul(77, 3072, 768, **HEAVY), "lnl"),
+        (Matmul(1024, 2048, 16, **HEAVY, accumulate=False), "b70"),
+        (Matmul(2048, 4096, 4096, out_dtype="f16", bias=True, transpose_a=True, batch=4), "pvc"),
+        (Matmul(1, 4096, 4096, dtype="bf16", transpose_b=True), "b60"),
+        (Matmul(8, 14336, 4096, dtype="bf16", transpose_b=True), "b50"),
+        (Matmul(1024, 50257, 768, bias=True, activation="silu", out_dtype="f16"), "b570"),
+    ],
+    ids=str,
+)
+def test_defaults_do_not_spill(problem, target):
+    need_tool("ocloc")
+    target = TARGETS[target]
+    kernel = compile_layer(program_of(problem), 0, choose(problem, target, {}), target)
+    assert build_native(kernel.launch, target).stats.scratch_bytes == 0

@@ -1,0 +1,86 @@
+"""Lower a payload's function where it stands, and leave the rest of its module alone."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from mlir import ir
+
+from xeschedule.driver.configure import expand
+from xeschedule.driver.host import replace_function
+from xeschedule.errors import UnsupportedError
+from xeschedule.kinds.registry import kind_of
+from xeschedule.mlir_support import children, in_context, symbol_name
+from xeschedule.params.record import Params
+from xeschedule.payloads.payload import Payload
+from xeschedule.program.buffers import Buffer
+from xeschedule.schedule.pipeline import Hooks, run_stages
+from xeschedule.schedule.plan import Plan
+from xeschedule.schedule.stages import STAGES, stages_between
+from xeschedule.schedule.steps import convert_to_llvm
+from xeschedule.schedule.symbols import connected_to, device_work_beside, require_top_level
+from xeschedule.targets import Target
+
+
+@dataclass(frozen=True)
+class Lowered:
+    """A new module, and its kernels by the names of their functions."""
+
+    module: ir.Module
+    plans: dict[str, Plan] = field(default_factory=dict)
+    buffers: dict[str, list[Buffer]] = field(default_factory=dict)
+
+
+def lower_payload(
+    payload: Payload,
+    params: Sequence[Params],
+    target: Target,
+    stop_at: str,
+    hooks: Hooks | None = None,
+) -> Lowered:
+    """Each distinct kernel is lowered apart, so the time grows as the number of those."""
+    stages = stages_between("initial", stop_at)
+    module = payload.whole_module()
+    lowered = Lowered(module)
+    if not stages:
+        return lowered
+    name = payload.program.name
+    require_top_level(module, name)
+    if STAGES[-1] in stages and (other := device_work_beside(module, name)):
+        raise UnsupportedError(
+            f"calls tie @{name} to @{other}, whose tensors or linalg ops the LLVM dialect lacks; "
+            "stop at xevm and lower that too, or use compile"
+        )
+    program, groups = expand(payload.program, params, target)
+    parts = [part for group in groups for part in group]
+    if hooks and len(parts) > 1:  # A hook may treat equal kernels differently.
+        parts = [replace(p, function=f"{program.identifier}_{n}") for n, p in enumerate(parts)]
+    modules: dict[str, ir.Module] = {}
+    with in_context(module.context):
+        for part in parts:
+            spec, function = part.dispatch.spec, part.function
+            if function not in modules:
+                modules[function] = kind_of(spec).build(spec, part.params, function)
+                plan = kind_of(spec).plan(spec, part.params, function, target)
+                last = stop_at if STAGES[-1] not in stages else STAGES[-2].name
+                run_stages(modules[function], plan, "initial", last, hooks)
+                lowered.plans[function] = plan
+            used = (program.buffers[each] for each in part.dispatch.buffers)
+            lowered.buffers.setdefault(function, []).extend(used)
+        replace_function(module, program, [(p.dispatch, modules[p.function]) for p in parts])
+        if STAGES[-1] in stages:
+            _convert_to_llvm(module, name, target, hooks)
+    return lowered
+
+
+def _convert_to_llvm(module: ir.Module, function: str, target: Target, hooks: Hooks | None) -> None:
+    """The last stage converts a whole module, so what is unrelated waits outside meanwhile."""
+    related, outside = connected_to(module, function), ir.Module.create()
+    for op in children(module):
+        if "sym_name" not in op.attributes or symbol_name(op) not in related:
+            outside.body.append(op)
+    plan = Plan(steps={"final": [convert_to_llvm]}, function=None, chip=target.chip, subgroups=0)
+    run_stages(module, plan, "xevm", "final", hooks)
+    for op in children(outside):
+        module.body.append(op)

@@ -1,0 +1,1 @@
+"""Matrix multiplications on the matrix engines, with a fused epilogue."""

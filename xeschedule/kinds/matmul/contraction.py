@@ -1,0 +1,83 @@
+"""A matmul's spec, read as `out = epilogue(init + a · b, *inputs)`."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass
+
+from xeschedule.kinds.matmul.epilogue import Summary, above, summarize
+from xeschedule.kinds.matmul.problem import Matmul
+from xeschedule.program.expr import Expr, collect
+from xeschedule.program.loops import Load, Reduce
+from xeschedule.program.ops import unwidened
+from xeschedule.program.shapes import typical
+from xeschedule.program.spec import KernelSpec
+
+KIND = "matmul"
+
+
+@dataclass(frozen=True)
+class Contraction:
+    """The spec's axes are m and n, after b if there is a batch, and the sum runs along k.
+
+    Every load is indexed by plain axes. A view's rows are longer than the axis if they are padded.
+    """
+
+    spec: KernelSpec
+    total: Reduce
+    a: Load  # [b]mk or [b]km; without b, every matmul of the batch shares it
+    b: Load  # [b]kn or [b]nk, likewise
+    init: Load | None  # [b]mn of f32; None starts the sum at zero
+    inputs: tuple[Load, ...]  # of the epilogue, each along a subsequence of bmn
+
+    @property
+    def out(self) -> Load:
+        return self.spec.stores[0]
+
+    @property
+    def result(self) -> Expr:
+        return self.spec.results[0]
+
+    @staticmethod
+    def axes_of(load: Load) -> str:
+        """ "mk" is a plain A, "bnk" a batch of transposed B, "n" a bias and "" a scalar."""
+        return "".join(map(str, load.indices))
+
+    @functools.cached_property
+    def sizes(self) -> dict[str, int]:
+        """By axis. A symbol counts as a typical value."""
+        return {axis.name: typical(axis.size) for axis in (*self.spec.axes, *self.total.axes)}
+
+    @functools.cached_property
+    def summary(self) -> Summary:
+        return summarize(self.result, self.total)
+
+    @functools.cached_property
+    def problem(self) -> Matmul:
+        """The nearest that flags can ask for, which lacks `summary.others`."""
+        added = {self.axes_of(load).removeprefix("b") for load in self.summary.addends}
+        return Matmul(
+            *(self.sizes[axis] for axis in "mnk"),
+            dtype=self.a.dtype,
+            out_dtype=self.out.dtype,
+            bias="n" in added,
+            activation=self.summary.activation,
+            accumulate=self.init is not None or "mn" in added,
+            transpose_a=self.axes_of(self.a).endswith("km"),
+            transpose_b=self.axes_of(self.b).endswith("nk"),
+            batch=self.sizes.get("b"),
+        )
+
+    def __str__(self) -> str:
+        others = self.summary.others
+        return f"{self.problem}, then {' '.join(others)}" if others else str(self.problem)
+
+
+@functools.lru_cache(maxsize=4096)
+def contraction_of(spec: KernelSpec) -> Contraction:
+    (total,) = collect(Reduce, *spec.results)
+    a, b = map(unwidened, total.term.operands)
+    assert isinstance(a, Load) and isinstance(b, Load)
+    inputs = tuple(each for each in above(spec.results[0], total) if isinstance(each, Load))
+    init = total.init if isinstance(total.init, Load) else None
+    return Contraction(spec, total, a, b, init, inputs)

@@ -1,0 +1,206 @@
+"""A kernel's time, from what it asks of the hardware. docs/model.md explains each term."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from xeschedule.kinds.kind import LAUNCH_SECONDS, Estimate
+from xeschedule.kinds.matmul.coefficients import FITTED, Coefficients
+from xeschedule.kinds.matmul.knobs import KEYS
+from xeschedule.kinds.matmul.problem import Matmul
+from xeschedule.kinds.matmul.rules import dpas_per_step, is_transposed
+from xeschedule.kinds.matmul.table import (
+    live_registers,
+    operand_prefetch,
+    subgroup_limit,
+    subgroups,
+)
+from xeschedule.params.record import Params
+from xeschedule.params.space import Floats, Space
+from xeschedule.program.dtypes import ITEM_BYTES
+from xeschedule.targets import (
+    BLOCK_COLUMNS,
+    DPAS_K,
+    DPAS_M,
+    DPAS_N,
+    ENGINES_PER_CORE,
+    REGISTER_BYTES,
+    Target,
+)
+
+# Assumed rather than fitted, for a core that does 2048 operations a clock.
+PLAIN_BYTES = 256  # that L1 gives in a cycle to a plain load
+L1_BYTES = 256 * 1024
+LINE_ELEMENTS = 32  # of A or B in a cache line
+TRANSPOSE_MOVES = 12  # for each DPAS operand of a transposed A, as counted in ocloc's code
+
+
+@dataclass(frozen=True)
+class MatmulEstimate(Estimate):
+    workgroups: int
+    resident: int  # workgroups that one core holds at a time
+    waves: float  # workgroups over those that the device holds at a time
+    registers: int  # a guess at what one thread wants
+    spilled_registers: float
+
+
+def estimate(
+    problem: Matmul, params: Params, target: Target, spill_bytes: int | None = None
+) -> MatmulEstimate:
+    """`spill_bytes`, from the compiled kernel, replaces the guess at spills."""
+    launch = _Launch(problem, Space.of(KEYS, [params]), target, FITTED, spill_bytes)
+    terms = {name: float(seconds[0]) for name, seconds in launch.terms.items()}
+    seconds = float(launch.seconds()[0])
+    return MatmulEstimate(
+        seconds=seconds,
+        tflops=problem.flops / seconds / 1e12,
+        gbps=problem.bytes_moved / seconds / 1e9,
+        bound=max(terms, key=terms.__getitem__),
+        terms=terms,
+        workgroups=int(launch.workgroups[0]),
+        resident=int(launch.resident[0]),
+        waves=float(launch.workgroups[0] / (launch.resident[0] * target.cores)),
+        registers=int(launch.registers[0]),
+        spilled_registers=float(launch.spilled[0]),
+    )
+
+
+def estimate_table(
+    problem: Matmul, space: Space, target: Target, coefficients: Coefficients = FITTED
+) -> Floats:
+    """The TFLOP/s of every point of a space."""
+    return problem.flops / _Launch(problem, space, target, coefficients).seconds() / 1e12
+
+
+class _Launch:
+    """One problem under many parameter sets. Every quantity has an element for each set."""
+
+    def __init__(
+        self,
+        problem: Matmul,
+        space: Space,
+        target: Target,
+        coefficients: Coefficients,
+        spill_bytes: int | None = None,
+    ) -> None:
+        self.problem, self.target, self.c = problem, target, coefficients
+        self.p = p = space.columns
+        self.width = target.ops_per_core_clock / 2048  # A wider core has wider paths and more L1.
+        self.subgroups = subgroups(p)
+        self.tiles = np.ceil(problem.m / p["wg_d0"]), np.ceil(problem.n / p["wg_d1"])
+        self.steps = np.ceil(problem.k / p["k"])
+        self.workgroups = self.tiles[0] * self.tiles[1] * (problem.batch or 1)
+        self.resident = subgroup_limit(p) // self.subgroups
+        self.per_core = np.ceil(self.workgroups / target.cores)  # on the busiest core
+        self.together = np.minimum(self.resident, self.per_core)
+        self.rounds = np.ceil(self.per_core / self.resident)
+        self.registers = live_registers(p) + coefficients.reserved_registers
+        if spill_bytes is None:
+            self.spilled = np.maximum(0.0, self.registers - p["grf"])
+        else:
+            self.spilled = np.full(len(space), spill_bytes / REGISTER_BYTES)
+
+        size = (problem.batch or 1) * problem.m * problem.n * ITEM_BYTES[problem.out_dtype]
+        bandwidth = target.bandwidth_gbs * 1e9
+        self.output_seconds = size * (1 + problem.accumulate) / bandwidth
+        self.terms = {
+            name: cycles / (target.clock_ghz * 1e9) for name, cycles in self._core_cycles().items()
+        }
+        self.terms["memory"] = self._operand_bytes() / bandwidth + self.output_seconds
+        self.terms["launch"] = np.full(len(space), LAUNCH_SECONDS)
+
+    def seconds(self) -> Floats:
+        t, c = self.terms, self.c
+        core = _overlap(c.core_overlap, t["dpas"], t["loads"], t["l2"], t["latency"])
+        # While one workgroup of a core moves its tile of C, a second can go on computing.
+        exposed = self.output_seconds * c.exposed_output / np.minimum(self.together, 2)
+        busy = _overlap(c.memory_overlap, core + t["spills"] + t["stalls"], t["memory"] - exposed)
+        return busy + exposed + t["launch"]
+
+    def _core_cycles(self) -> dict[str, Floats]:
+        """How long each resource of the busiest core is in use."""
+        p, c, steps = self.p, self.c, self.steps
+        threads = self.per_core * self.subgroups
+        dpas = dpas_per_step(1.0 * p["sg_d0"], p["sg_d1"], p["k"])
+        dpas *= 2 * DPAS_M * DPAS_N * DPAS_K * ENGINES_PER_CORE / self.target.ops_per_core_clock
+        (a_messages, a_cycles), (b_messages, b_cycles) = self._loads("a"), self._loads("b")
+        issue = dpas + (a_messages + b_messages) * c.message_cycles
+        if self.problem.transpose_a:
+            issue += TRANSPOSE_MOVES * p["sg_d0"] * p["k"] / (DPAS_M * DPAS_K)
+        distances = [np.minimum(p[name], steps) for name in ("nb_prefetch", "nb_prefetch_b")]
+        unfetched = np.mean([distance == 0 for distance in distances], axis=0)
+        # Spills get far dearer once those of a core's threads no longer fit its L1.
+        crowding = self.spilled * REGISTER_BYTES * self.together * self.subgroups
+        spill = self.spilled * c.spill_cycles * (1 + (crowding / (L1_BYTES * self.width)) ** 3)
+        step = c.latency_cycles / (1 + np.minimum(*distances)) + issue
+        return {
+            "dpas": np.ceil(threads / ENGINES_PER_CORE) * steps * issue,
+            "loads": threads * steps * (a_cycles + b_cycles),
+            "l2": self.per_core * self._l2_bytes() / (c.l2_bytes * self.width),
+            "latency": self.rounds * steps * step,
+            "stalls": self.rounds * c.stall_cycles * (1 + (steps - 1) * unfetched),
+            "spills": threads * steps * spill / self.width,
+        }
+
+    def _loads(self, operand: str) -> tuple[Floats, Floats]:
+        """The messages, and the cycles of L1, for one subgroup's K step of A or B."""
+        p, transposed = self.p, is_transposed(self.problem, operand)
+        elements = 1.0 * p["sg_d0" if operand == "a" else "sg_d1"] * p["k"]
+        load = BLOCK_COLUMNS**2 if transposed else p[f"load_{operand}_d0"] * p[f"load_{operand}_d1"]
+        rate = self.c.packed_bytes if transposed or operand == "b" else PLAIN_BYTES
+        prefetches, ahead = operand_prefetch(p, operand, transposed)
+        cycles = (2 * elements / rate + 2 * ahead / PLAIN_BYTES) / self.width
+        return elements / load + prefetches, cycles
+
+    def _l2_bytes(self) -> Floats:
+        """What one workgroup draws from L2. Prefetches overrun K, and can be evicted."""
+        p, problem = self.p, self.problem
+        rows = [np.minimum(p["wg_d0"], problem.m), np.minimum(p["wg_d1"], problem.n)]
+        for axis, contiguous in enumerate((problem.transpose_a, not problem.transpose_b)):
+            rows[axis] = _whole_lines(rows[axis]) if contiguous else rows[axis]
+        pairs = list(zip(rows, (p["nb_prefetch"], p["nb_prefetch_b"]), strict=True))
+        lines = _whole_lines(p["k"])
+        in_flight = self.together * sum(2 * lines * each * (1 + ahead) for each, ahead in pairs)
+        evicted = _overflow(in_flight, self.c.cache_share * L1_BYTES * self.width)
+        row_bytes = 2 * (p["k"] + self.c.refetch * (lines - p["k"]))
+        return row_bytes * (1 + evicted) * sum(each * (self.steps + ahead) for each, ahead in pairs)
+
+    def _operand_bytes(self) -> Floats:
+        """What memory gives of A and B: each once, and again whenever L2 has lost it.
+
+        Our workgroups walk the output row by row. The fitted kernels walk it column by column
+        when it has more columns than rows of tiles. With no grouping, the dearer walk is priced.
+        """
+        (rows, columns), group = self.tiles, self.p["group_m"]
+        by_columns = self._walk("b", "a", 1) * ((columns > rows) & (group == 1))
+        return (self.problem.batch or 1) * np.maximum(self._walk("a", "b", group), by_columns)
+
+    def _walk(self, banded: str, swept: str, group: Any) -> Floats:
+        """Workgroups that run at one time share a band of one operand, and sweep the other."""
+        slow, fast = (self.tiles["ab".index(operand)] for operand in (banded, swept))
+        running = self.target.cores * self.together
+        band = np.minimum(slow, np.maximum(group, running / fast))
+        waves = np.where(group > 1, np.maximum(1, fast * band / running), 1)
+        return self._reads(banded, waves, band / slow) + self._reads(swept, slow / band, 1)
+
+    def _reads(self, operand: str, passes: Floats, part: Any) -> Floats:
+        """The bytes of several passes over an operand, `part` of it at a time."""
+        size = 2.0 * (self.problem.m if operand == "a" else self.problem.n) * self.problem.k
+        lost = _overflow(size * part, self.c.cache_share * self.target.l2_mb * 2**20)
+        return size * (1 + (passes - 1) * lost)
+
+
+def _whole_lines(elements: Any) -> Floats:
+    return np.ceil(elements / LINE_ELEMENTS) * LINE_ELEMENTS
+
+
+def _overflow(size: Any, room: float) -> Floats:
+    """The part of a working set that a cache cannot keep."""
+    return np.maximum(0.0, 1 - room / size)
+
+
+def _overlap(power: float, *times: Floats) -> Floats:
+    return np.sum(np.power(times, power), axis=0) ** (1 / power)

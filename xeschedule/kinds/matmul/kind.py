@@ -1,0 +1,92 @@
+"""The matmul kind, as the rest of xeschedule sees it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from xeschedule.kinds.kind import Estimate, Kind, Triple
+from xeschedule.kinds.matmul import cost, defaults, rules, space
+from xeschedule.kinds.matmul.contraction import KIND, contraction_of
+from xeschedule.kinds.matmul.knobs import KNOBS
+from xeschedule.kinds.matmul.match import match_matmul
+from xeschedule.kinds.matmul.problem import Matmul
+from xeschedule.kinds.matmul.tiling import Tiling
+from xeschedule.params.record import Params
+from xeschedule.params.space import Floats, Space
+from xeschedule.payloads.graph import Computed
+from xeschedule.payloads.payload import Payload
+from xeschedule.payloads.planner import Match, Planner
+from xeschedule.program.shapes import static
+from xeschedule.program.spec import KernelSpec
+from xeschedule.schedule.plan import Plan
+from xeschedule.targets import Target
+
+if TYPE_CHECKING:
+    from mlir import ir
+
+
+class MatmulKind(Kind):
+    name = KIND
+    knobs = KNOBS
+    problems = (Matmul,)
+
+    def match(self, root: Computed, planner: Planner) -> Match | None:
+        return match_matmul(root, planner)
+
+    def describe(self, spec: KernelSpec) -> str:
+        return str(contraction_of(spec))
+
+    def violations(self, spec: KernelSpec, given: Mapping[str, int]) -> list[str]:
+        return rules.violations(given, contraction_of(spec).problem)
+
+    def default(
+        self,
+        spec: KernelSpec,
+        target: Target,
+        given: Mapping[str, int],
+        *,
+        strict: bool = True,
+        stock: bool = False,
+    ) -> Params:
+        problem = contraction_of(spec).problem
+        return defaults.choose(problem, target, given, strict=strict, stock=stock)
+
+    def space(self, spec: KernelSpec, target: Target, pinned: Mapping[str, int]) -> Space:
+        return space.legal_space(contraction_of(spec).problem, target, pinned)
+
+    def seconds(self, spec: KernelSpec, space: Space, target: Target) -> Floats:
+        problem = contraction_of(spec).problem
+        return problem.flops / cost.estimate_table(problem, space, target) / 1e12
+
+    def estimate(
+        self, spec: KernelSpec, params: Params, target: Target, spill_bytes: int | None = None
+    ) -> Estimate:
+        return cost.estimate(contraction_of(spec).problem, params, target, spill_bytes)
+
+    def build(self, spec: KernelSpec, params: Params | None, name: str) -> ir.Module:
+        from xeschedule.kinds.matmul.linalg import build_matmul
+
+        tile = params and {"m": params.wg_d0, "n": params.wg_d1, "k": params.k}
+        return build_matmul(spec, tile or None, name)
+
+    def plan(self, spec: KernelSpec, params: Params, name: str, target: Target) -> Plan:
+        from xeschedule.kinds.matmul.schedule.steps import plan_matmul
+
+        return plan_matmul(spec, params, name, target)
+
+    def tile_of(self, spec: KernelSpec, params: Params, group: Triple) -> Mapping[str, slice]:
+        (x, y, batch), sizes, tiling = group, contraction_of(spec).sizes, Tiling(params)
+        rows, columns = -(-sizes["m"] // tiling.wg_d0), -(-sizes["n"] // tiling.wg_d1)
+        row, column = map(static, tiling.tile_at(y, x, rows, columns))
+        tile = {"b": (batch, 1), "m": (row, tiling.wg_d0), "n": (column, tiling.wg_d1)}
+        return {
+            a: slice(at * size, (at + 1) * size) for a, (at, size) in tile.items() if a in sizes
+        }
+
+    def standalone(
+        self, payload: Payload, params: Sequence[Params], target: Target, llvm: int, stop_at: str
+    ) -> Plan:
+        from xeschedule.kinds.matmul.schedule.standalone import plan_for_payload
+
+        return plan_for_payload(payload, params, target, llvm, stop_at)

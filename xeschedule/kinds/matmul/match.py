@@ -1,0 +1,131 @@
+"""Find the matmul in a kernel's expression, and choose its batch, M, N and K.
+
+An operand that the hardware cannot address is padded, or else copied by a kernel of its own.
+"""
+
+from __future__ import annotations
+
+from xeschedule.kinds.matmul.contraction import KIND
+from xeschedule.kinds.matmul.epilogue import above, can_fuse
+from xeschedule.kinds.matmul.operands import Operands
+from xeschedule.kinds.matmul.problem import INPUT_TYPES, MAX_BATCH
+from xeschedule.payloads.graph import Computed
+from xeschedule.payloads.nest import Nest, join
+from xeschedule.payloads.planner import Match, Planner
+from xeschedule.program.expr import Constant, Expr, collect, substitute
+from xeschedule.program.indices import Axis, at_most, product
+from xeschedule.program.loops import Load, Reduce, reduce, reductions_in
+from xeschedule.program.ops import arith, convert, is_op, unwidened
+from xeschedule.program.shapes import shape_of, typical
+
+MOST_COPIED = 2**30  # elements of an operand that overlapping windows make larger than its source
+ZERO = Constant(0, "f32")
+
+
+def match_matmul(root: Computed, planner: Planner) -> Match | None:
+    body = planner.body(root)
+    found = reductions_in(body)
+    if len(found) != 1 or not isinstance(total := found[0], Reduce):
+        return None
+    if total.combiner != "arith.addf" or not is_op(total.term, "arith.mulf"):
+        return None
+    x, y = _factors(total)
+    own = [axis for axis in root.axes if (axis in x.free) != (axis in y.free)]
+    if not own or not set(total.axes) <= x.free & y.free:
+        return None
+    if total.dtype != "f32" or x.dtype != y.dtype or x.dtype not in INPUT_TYPES:
+        planner.remarks[root] = f"the matrix engines cannot multiply {x.dtype} by {y.dtype}"
+        return None
+
+    from_zero = reduce(total.combiner, total.axes, total.term, ZERO)
+    if not (isinstance(total.init, Load) and total.init.free >= set(own)):
+        body, total = _adding_init(body, total, from_zero), from_zero  # type: ignore[assignment]
+    if can_fuse(body, total) and (match := _match(planner.nest(root, body).simplified(), planner)):
+        return match
+
+    # The sum goes through memory, laid out to suit a matmul, and another kernel does the rest.
+    batch = [axis for axis in root.axes if axis in x.free & y.free]
+    rows_first = sorted(own, key=lambda axis: (axis in x.free) == (own[-1] in x.free))
+    stored = planner.copy([*batch, *rows_first], from_zero)
+    if stored.source != root:
+        planner.redefine(root, _adding_init(body, total, stored))
+    elif not planner.detach(root):
+        planner.remarks[root] = "2-D block loads and stores cannot address its matrices"
+    return None
+
+
+def _match(nest: Nest, planner: Planner) -> Match | None:
+    # Axes that only a factor kept apart merge once that is copied.
+    named, operands = _named(nest, planner)
+    unfit = [at for at, factor in enumerate(_factors(_total(named))) if not operands.factor(factor)]
+    for at in unfit:
+        total = _total(nest)
+        factor, other = _factors(total)[at], _factors(total)[1 - at]
+        outer = [axis for axis in nest.axes if axis in factor.free]
+        axes = [*sorted(outer, key=lambda axis: axis not in other.free), *total.axes]
+        largest = max((typical(load.source.size) for load in collect(Load, factor)), default=0)
+        if typical(product(shape_of(axes))) > max(largest, MOST_COPIED):
+            return None
+        nest = _with_factor(nest, at, planner.copy(axes, factor))
+    if unfit:
+        named, operands = _named(nest.merged(), planner)
+    if not all(at_most(axis.size, MAX_BATCH) for axis in operands.batch):
+        return None
+
+    total, (store,), (result,) = _total(named), named.stores, named.results
+    a, b = sorted(_factors(total), key=lambda factor: operands.n in factor.free)
+    a, b = (operands.or_copy(operands.factor, each) for each in (a, b))
+    init = total.init if total.init == ZERO else operands.or_copy(operands.whole, total.init)
+    loads = (each for each in above(result, total) if isinstance(each, Load))
+    inputs = {load: operands.or_copy(operands.input, load) for load in loads}
+    if not operands.whole(store) or not operands.are_placed:
+        return None
+    term = arith("mulf", convert(a, "f32"), convert(b, "f32"))
+    result = substitute(result, {**inputs, total: reduce(total.combiner, total.axes, term, init)})
+    match = planner.match(KIND, named.with_results(result), operands.placed)
+
+    from xeschedule.kinds.matmul.linalg import uses_sum  # which loads MLIR
+
+    return match if uses_sum(match.dispatch.spec) else None
+
+
+def _named(nest: Nest, planner: Planner) -> tuple[Nest, Operands]:
+    """N is the result's innermost axis, and M the longest that only the other factor has.
+
+    The rest are the batch. So a matrix times a vector is one row, and not one column.
+    """
+    total = _total(nest)
+    x, y = _factors(total)
+    *others, columns = (axis for axis in nest.axes if (axis in x.free) != (axis in y.free))
+    candidates = [axis for axis in others if (axis in x.free) != (columns in x.free)]
+    rows = sorted(candidates, key=lambda axis: typical(axis.size))[-1:]
+    batch = [axis for axis in nest.axes if axis not in (*rows, columns)]
+    groups = {"b": batch, "m": rows, "n": [columns], "k": list(total.axes)}
+    axes: dict[str, Axis] = {}
+    for name, group in groups.items():
+        axes[name], changes = join(group, name)
+        nest = nest.substitute(changes)
+    operands = Operands(planner, (axes["b"],) if batch else (), axes["m"], axes["n"], axes["k"])
+    outer = (*operands.batch, operands.m, operands.n)
+    return Nest(outer, nest.stores, nest.results, nest.address), operands
+
+
+def _total(nest: Nest) -> Reduce:
+    return collect(Reduce, *nest.results)[0]
+
+
+def _factors(total: Reduce) -> list[Expr]:
+    return [unwidened(factor) for factor in total.term.operands]
+
+
+def _with_factor(nest: Nest, position: int, factor: Expr) -> Nest:
+    total = _total(nest)
+    factors = list(total.term.operands)
+    factors[position] = convert(factor, "f32")
+    changed = reduce(total.combiner, total.axes, arith("mulf", *factors), total.init)
+    return nest.with_results(substitute(nest.results[0], {total: changed}))
+
+
+def _adding_init(body: Expr, total: Reduce, from_zero: Expr) -> Expr:
+    value = from_zero if total.init == ZERO else arith("addf", from_zero, total.init)
+    return substitute(body, {total: value})

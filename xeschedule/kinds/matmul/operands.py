@@ -1,0 +1,91 @@
+"""Views of a matmul's operands that its kernel can address."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+from xeschedule.payloads.planner import Planner
+from xeschedule.program.expr import Expr
+from xeschedule.program.indices import Axis, divides
+from xeschedule.program.loops import Load
+from xeschedule.program.shapes import affine, row_major, shape_of
+from xeschedule.program.spec import View
+from xeschedule.program.surfaces import is_surface, least_pitch
+
+
+@dataclass
+class Operands:
+    """Each method says whether an expression is a load with such a view, and records that."""
+
+    planner: Planner
+    batch: tuple[Axis, ...]
+    m: Axis
+    n: Axis
+    k: Axis
+    placed: dict[Load, Load] = field(default_factory=dict)
+    are_placed: bool = True  # all that went through `or_copy`
+
+    def factor(self, expr: Expr) -> bool:
+        """A or B, transposed or not. A single row of A counts as not transposed."""
+        role, plain = ("b", (self.k, self.n)) if self.n in expr.free else ("a", (self.m, self.k))
+        orders = [each for each in (plain, plain[::-1]) if each[1].size != 1]
+        return any(self._matrix(expr, [*self._batch_of(expr), *each], role) for each in orders)
+
+    def whole(self, expr: Expr) -> bool:
+        """The result, or what initializes the accumulator."""
+        return self._matrix(expr, [*self.batch, self.m, self.n])
+
+    def input(self, expr: Expr) -> bool:
+        """A matrix, a vector or a scalar of the epilogue."""
+        axes = [axis for axis in (*self.batch, self.m, self.n) if axis in expr.free]
+        is_row_of_result = self.m.size == 1 and self.n in axes and self._is_in_place(expr)
+        if (self.m in axes and self.n in axes) or is_row_of_result:
+            return self._matrix(expr, [*self._batch_of(expr), self.m, self.n])
+        view = self._view(expr, axes)
+        return view is not None and self._place(expr, view, axes)
+
+    def or_copy(self, fits: Callable[[Expr], bool], expr: Expr) -> Expr:
+        """`expr`, or else a load from a dense copy of it."""
+        if fits(expr):
+            return expr
+        needed = expr.free | set(self.batch) if fits == self.whole else expr.free
+        axes = [axis for axis in (*self.batch, self.m, self.n, self.k) if axis in needed]
+        copy = self.planner.copy(axes, expr)
+        self.are_placed &= fits(copy)
+        return copy
+
+    def _is_in_place(self, expr: Expr) -> bool:
+        return isinstance(expr, Load) and self.planner.is_overwritten(expr.source)
+
+    def _batch_of(self, expr: Expr) -> list[Axis]:
+        return [axis for axis in self.batch if axis in expr.free]
+
+    def _matrix(self, expr: Expr, axes: Sequence[Axis], role: str = "") -> bool:
+        view = self._view(expr, axes)
+        if view is None or not isinstance(expr, Load) or view.strides[-1] != 1:
+            return False
+        (*_, rows, columns), buffer = view.shape, self.planner.buffer(expr.source)
+        row, pitch = buffer.shape[-1], buffer.allocated_shape[-1]
+        is_whole_rows = all(divides(pitch, each) for each in (view.offset, *view.strides[:-1]))
+        if buffer.padded_shape and row == columns and is_whole_rows:
+            view = replace(view, shape=(*view.shape[:-1], pitch))
+        if rows == 1:
+            view = replace(view, strides=(*view.strides[:-2], view.shape[-1], 1))
+        if is_surface(view):
+            return self._place(expr, view, axes, role)
+        if not isinstance(columns, int) or view.strides != row_major(view.shape):
+            return False
+        wanted = least_pitch(columns, view.dtype, rows if len(axes) > 2 else 0)
+        return self.planner.pad(expr.source, columns, wanted) and self._matrix(expr, axes, role)
+
+    def _view(self, expr: Expr, axes: Sequence[Axis]) -> View | None:
+        found = affine(self.planner.address(expr), axes) if isinstance(expr, Load) else None
+        return found and View(expr.dtype, shape_of(axes), *found)
+
+    def _place(self, load: Expr, view: View, axes: Sequence[Axis], role: str = "") -> bool:
+        assert isinstance(load, Load)
+        if not view.is_dense or not all(isinstance(size, int) for size in view.shape):
+            return False
+        self.placed[load] = self.planner.operand(load, view, axes, role)
+        return True

@@ -1,0 +1,110 @@
+"""The matmul that flags describe."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import TYPE_CHECKING
+
+from xeschedule.errors import InputError, unknown
+from xeschedule.payloads.problem import FUNCTION, Problem
+from xeschedule.program.dtypes import ITEM_BYTES
+from xeschedule.targets import MAX_HEIGHT, MAX_WIDTH
+
+if TYPE_CHECKING:
+    from mlir import ir
+
+    from xeschedule.payloads.partition import Matcher
+    from xeschedule.program.program import Program
+
+INPUT_TYPES = ("f16", "bf16")
+OUTPUT_TYPES = ("f32", "f16", "bf16")
+ACTIVATIONS = ("relu", "gelu", "silu")
+MAX_BATCH = 2**16
+
+
+@dataclass(frozen=True)
+class Matmul(Problem):
+    """`C[m,n] = activation(C + A[m,k] · B[k,n] + bias[n])`, summed in f32.
+
+    C on the right is left out unless `accumulate`. `transpose_a` stores A as k×m, and
+    `transpose_b` stores B as n×k. `batch` puts a leading dimension on A, B and C.
+    """
+
+    op = "matmul"
+
+    m: int
+    n: int
+    k: int
+    _: KW_ONLY
+    dtype: str = "f16"
+    out_dtype: str = "f32"
+    bias: bool = False
+    activation: str | None = None
+    accumulate: bool = True
+    transpose_a: bool = False
+    transpose_b: bool = False
+    batch: int | None = None
+
+    def __post_init__(self) -> None:
+        self._require_positive("m", "n", "k", *([] if self.batch is None else ["batch"]))
+        self._require_booleans("bias", "accumulate", "transpose_a", "transpose_b")
+        if self.dtype not in INPUT_TYPES:
+            raise unknown("dtype", self.dtype, INPUT_TYPES)
+        if self.out_dtype not in OUTPUT_TYPES:
+            raise unknown("out_dtype", self.out_dtype, OUTPUT_TYPES)
+        if self.activation is not None and self.activation not in ACTIVATIONS:
+            raise unknown("activation", self.activation, ACTIVATIONS)
+        self._check_limits()
+
+    def _check_limits(self) -> None:
+        if (self.batch or 1) > MAX_BATCH:
+            raise InputError(f"batch={self.batch} is over the largest, {MAX_BATCH}; split it")
+        for matrix, (rows, columns), dtype in (
+            ("A", "km" if self.transpose_a else "mk", self.dtype),
+            ("B", "nk" if self.transpose_b else "kn", self.dtype),
+            ("C", "mn", self.out_dtype),
+        ):
+            for axis, limit, what in (
+                (rows, MAX_HEIGHT, "rows"),
+                (columns, MAX_WIDTH // ITEM_BYTES[dtype], f"{dtype} columns"),
+            ):
+                if getattr(self, axis) > limit:
+                    raise InputError(
+                        f"{axis.upper()}={getattr(self, axis)} is too large: 2-D block loads "
+                        f"address at most {limit} {what} of {matrix}; split the matmul"
+                    )
+
+    @property
+    def flops(self) -> int:
+        return 2 * (self.batch or 1) * self.m * self.n * self.k
+
+    @property
+    def bytes_moved(self) -> int:
+        operands = (self.m + self.n) * self.k * ITEM_BYTES[self.dtype]
+        result = self.m * self.n * ITEM_BYTES[self.out_dtype] * (2 if self.accumulate else 1)
+        return (self.batch or 1) * (operands + result)
+
+    def program(self, kinds: Sequence[Matcher]) -> Program:
+        from xeschedule.kinds.matmul.builders import program_of
+
+        return program_of(self)
+
+    def module(self) -> ir.Module:
+        from xeschedule.kinds.matmul.builders import program_of
+        from xeschedule.kinds.matmul.linalg import build_matmul
+
+        return build_matmul(program_of(self, padded=False).dispatches[0].spec, None, FUNCTION)
+
+    def __str__(self) -> str:
+        """For example `77x3072x768 bf16->f32, B transposed, bias, gelu`."""
+        traits = {
+            f"batch {self.batch}": self.batch,
+            "A transposed": self.transpose_a,
+            "B transposed": self.transpose_b,
+            "accumulate": self.accumulate,
+            "bias": self.bias,
+            str(self.activation): self.activation,
+        }
+        head = f"{self.m}x{self.n}x{self.k} {self.dtype}->{self.out_dtype}"
+        return ", ".join([head, *(trait for trait, present in traits.items() if present)])

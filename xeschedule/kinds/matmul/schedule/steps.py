@@ -1,0 +1,90 @@
+"""The steps of a matmul, stage by stage."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from xeschedule.kinds.matmul.contraction import contraction_of
+from xeschedule.kinds.matmul.rewrites.grouping import group_workgroups
+from xeschedule.kinds.matmul.rewrites.joins import join_blocks
+from xeschedule.kinds.matmul.rewrites.padding import store_zeros_in_padding
+from xeschedule.kinds.matmul.rewrites.views import address_batch_slices, load_through_views
+from xeschedule.kinds.matmul.rewrites.vnni import avoid_odd_vnni_loads
+from xeschedule.kinds.matmul.rules import dpas_per_step
+from xeschedule.kinds.matmul.schedule.buffer_stages import bufferize, finish_buffers
+from xeschedule.kinds.matmul.schedule.gpu_stages import assign_layouts, distribute, outline
+from xeschedule.kinds.matmul.schedule.plan import MatmulPlan
+from xeschedule.kinds.matmul.schedule.tensor_stages import tile, vectorize
+from xeschedule.kinds.matmul.tiling import Tiling
+from xeschedule.program.expr import collect
+from xeschedule.program.ops import Op
+from xeschedule.program.spec import KernelSpec
+from xeschedule.schedule.llvm22.edges import fold_padding
+from xeschedule.schedule.llvm22.erf import expand_erf
+from xeschedule.schedule.llvm22.math_calls import call_opencl_math
+from xeschedule.schedule.llvm22.view_loads import lower_view_loads
+from xeschedule.schedule.plan import Step
+from xeschedule.schedule.steps import convert_to_llvm, convert_to_xevm
+from xeschedule.targets import Target
+
+STEPS: dict[str, list[Step]] = {
+    "tiled": [tile],
+    "vectorized": [vectorize],
+    "bufferized": [bufferize, fold_padding, finish_buffers],
+    "xegpu-initial": [outline],
+    "xegpu-wg": [assign_layouts],
+    "xevm": [
+        group_workgroups,
+        address_batch_slices,
+        load_through_views,
+        distribute,
+        lower_view_loads,
+        expand_erf,
+        call_opencl_math,
+        convert_to_xevm,
+        join_blocks,
+        avoid_odd_vnni_loads,
+        store_zeros_in_padding,
+    ],
+    "final": [convert_to_llvm],
+}
+MOST_UNROLLED = 256  # DPAS in one pass; a longer body would only crowd the instruction cache
+
+
+def plan_matmul(
+    spec: KernelSpec,
+    params: Mapping[str, int],
+    function: str | None,
+    target: Target,
+    *,
+    keep_unit_batch: bool = False,
+) -> MatmulPlan:
+    matmul, tiling = contraction_of(spec), Tiling(params)
+    problem = matmul.problem
+    if problem.batch == 1 and not keep_unit_batch:
+        problem = replace(problem, batch=None)
+    return MatmulPlan(
+        steps=STEPS,
+        function=function,
+        chip=target.chip,
+        subgroups=tiling.subgroups,
+        # N is x, so that workgroups that are neighbours in time share a tile of A.
+        grid_axes="zyx" if problem.batch else "yx",
+        registers=tiling.grf,
+        unroll=unroll_factor(tiling, problem.k),
+        ops=frozenset(op.name for op in collect(Op, matmul.result)),
+        contraction=matmul,
+        problem=problem,
+        params=tiling,
+    )
+
+
+def unroll_factor(params: Tiling, k: int) -> int:
+    """Up to four steps at a time, which saves nearly all that unrolling can.
+
+    With a factor that leaves a remainder, Intel's compiler would again unroll the whole loop.
+    """
+    steps, dpas = params.k_steps(k), dpas_per_step(params.sg_d0, params.sg_d1, params.k)
+    fitting = (n for n in (4, 3, 2) if steps % n == 0 and steps > n and n * dpas <= MOST_UNROLLED)
+    return next(fitting, 1)

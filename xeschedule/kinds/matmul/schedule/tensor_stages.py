@@ -1,0 +1,143 @@
+"""The stages from linalg to vectors."""
+
+from __future__ import annotations
+
+from mlir import ir
+from mlir.dialects import transform
+from mlir.dialects.transform import loop, structured, tensor, vector
+
+from xeschedule.kinds.matmul.problem import INPUT_TYPES
+from xeschedule.kinds.matmul.schedule.guards import check_operands
+from xeschedule.kinds.matmul.schedule.plan import Boundary, MatmulPlan
+from xeschedule.mlir_support import element_type
+from xeschedule.schedule.handles import (
+    Handle,
+    any_op,
+    apply_patterns,
+    clean_up,
+    clean_up_vectors,
+    function_of,
+    match,
+    only,
+    operand_of,
+    run_passes,
+)
+
+MATMULS = ("linalg.matmul", "linalg.batch_matmul")
+NAMED_ELEMENTWISE = (
+    *(f"linalg.{name}" for name in ("broadcast", "elementwise", "map", "add", "sub", "mul", "div")),
+    *(f"linalg.{name}" for name in ("max", "min", "negf", "exp", "log", "tanh", "erf", "powf")),
+    *(f"linalg.{name}" for name in ("abs", "ceil", "floor", "sqrt", "rsqrt", "square", "select")),
+)
+
+
+def tile(module: Handle, plan: MatmulPlan) -> Handle:
+    """Tile the last op by the workgroup, fuse its producers, and tile the matmul along K.
+
+    %sum = linalg.matmul            scf.forall (%i, %j) {
+    %out = linalg.generic(%sum) =>    %sum = scf.for %k { linalg.matmul }
+                                      linalg.generic(%sum)
+                                    }
+    """
+    params, batch = plan.params, [1] * bool(plan.problem.batch)
+    if plan.guarded:
+        check_operands(function_of(module, plan, *MATMULS))
+    function = function_of(module, plan, *MATMULS)
+    if plan.boundary is Boundary.COPIED:
+        _copy_arguments(function, plan)
+    structured.structured_generalize(any_op(), match(function, *NAMED_ELEMENTWISE))
+    function = run_passes(function, "convert-elementwise-to-linalg", "linalg-fuse-elementwise-ops")
+
+    # What is left of the epilogue is one generic, or none.
+    chain = transform.merge_handles(
+        [match(function, "linalg.generic"), only(match(function, *MATMULS))]
+    )
+    last, earlier = transform.SplitHandleOp(
+        [any_op()] * 2, chain, fail_on_payload_too_small=False
+    ).results
+
+    # The mapping also keeps a forall of one workgroup from being folded away.
+    sizes = [*batch, params.wg_d0, params.wg_d1]
+    mapping = ir.ArrayAttr.get(
+        [ir.Attribute.parse(f"#gpu.block<{axis}>") for axis in plan.grid_axes]
+    )
+    forall = structured.TileUsingForallOp(last, tile_sizes=sizes, mapping=mapping).forall_op
+    structured.FuseIntoContainingOp(earlier, forall)
+    forall = match(function, "scf.forall")
+    structured.FuseIntoContainingOp(match(function, "linalg.fill", "linalg.transpose"), forall)
+    if batch:
+        function = _drop_batch_dimension(function)
+
+    tiled = structured.TileUsingForOp(match(function, "linalg.matmul"), sizes=[0, 0, params.k])
+    if plan.problem.transpose_a or plan.problem.transpose_b:
+        transform.apply_dce(function)
+        structured.FuseIntoContainingOp(match(function, "linalg.transpose"), tiled.loops[0])
+    apply_patterns(function, tensor.apply_patterns_tensor_fold_tensor_empty)
+    clean_up(function)
+    return module
+
+
+def _linalg_ops(function: Handle) -> Handle:
+    interface = structured.MatchInterfaceEnum.LinalgOp
+    return structured.structured_match(any_op(), function, interface=interface)
+
+
+def _copy_arguments(function: Handle, plan: MatmulPlan) -> None:
+    """A tensor that is bufferized without its function has unknown strides. A copy has none."""
+    ops = transform.SplitHandleOp([any_op()] * len(plan.argument_uses), _linalg_ops(function))
+    for op, operands in zip(ops.results, plan.argument_uses, strict=True):
+        for operand in operands:
+            structured.structured_promote_tensor(operand_of(op, operand))
+
+
+def _vectorize_whole_tiles(function: Handle, plan: MatmulPlan) -> None:
+    """Fails on any other, since layouts that do not fit abort LLVM or silently lose stores."""
+    m, n, k = plan.params.wg_d0, plan.params.wg_d1, plan.params.k
+
+    def whole(dtype: str) -> Handle:
+        operands = (((m, k), dtype), ((k, n), dtype), ((m, n), "f32"))
+        types = [ir.VectorType.get(shape, element_type(name)) for shape, name in operands]
+        return structured.structured_match(
+            any_op(), function, ops=["vector.contract"], filter_operand_types=types
+        )
+
+    why = f"needs a 16-bit matmul into f32 that {m}x{n}x{k} divides; else use xs.lower"
+    with ir.Location.name(why):
+        only(transform.merge_handles([function, match(function, "affine.min")]))  # no partial tile
+        _vectorize(match(function, *MATMULS), create_named_contraction=True)
+        only(transform.merge_handles([whole(dtype) for dtype in INPUT_TYPES]))
+
+
+def _drop_batch_dimension(function: Handle) -> Handle:
+    """A workgroup has one matmul of the batch, and XeGPU converts only plain contractions."""
+    transform.apply_dce(function)
+    named = match(function, "linalg.batch_matmul", "linalg.fill", "linalg.transpose")
+    structured.structured_generalize(any_op(), named)
+    apply_patterns(
+        function,
+        structured.apply_patterns_linalg_fold_unit_extent_dims_via_slices,
+        tensor.apply_patterns_tensor_merge_consecutive_insert_extract_slice,
+    )
+    clean_up(function)
+    return run_passes(function, "linalg-specialize-generic-ops")
+
+
+def vectorize(module: Handle, plan: MatmulPlan) -> Handle:
+    """Vectorize op by op, and keep the accumulator in a value across the K loop.
+
+    Vectorizing the function whole would fold transposes into the contraction, which LLVM 22 then
+    cannot convert.
+    """
+    function = function_of(module, plan, *MATMULS)
+    _vectorize_whole_tiles(function, plan)
+    _vectorize(_linalg_ops(function))
+    function = clean_up_vectors(function)
+    loop.loop_hoist_loop_invariant_subsets(match(function, "scf.for"))
+    function = clean_up_vectors(function)
+    apply_patterns(function, vector.apply_patterns_vector_transfer_permutation_patterns)
+    clean_up_vectors(function)
+    return module
+
+
+def _vectorize(ops: Handle, **options: bool) -> None:
+    structured.structured_vectorize(ops, [], static_vector_sizes=[], scalable_sizes=[], **options)

@@ -1,0 +1,16 @@
+"""The one place that names the kinds."""
+
+from __future__ import annotations
+
+from xeschedule.kinds.kind import Kind
+from xeschedule.kinds.matmul.kind import MatmulKind
+from xeschedule.program.spec import KernelSpec
+
+# A kernel goes to the first that matches it.
+KINDS: tuple[Kind, ...] = (
+    MatmulKind(),
+)  # fmt: skip
+
+
+def kind_of(spec: KernelSpec) -> Kind:
+    return next(kind for kind in KINDS if kind.name == spec.kind)

@@ -1,1 +1,0 @@
-"""Estimated time, and the default parameters that follow from it."""

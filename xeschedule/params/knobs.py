@@ -1,0 +1,21 @@
+"""A parameter of a schedule, described well enough that nothing else needs to know it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Knob:
+    """A whole number from `low` to `high`. A kind's rules say which values go together.
+
+    Kinds that share a name give it the same meaning, since a flat file sets it for all of them.
+    """
+
+    name: str  # starts with auto_
+    summary: str
+    low: int = 1
+    high: int = 2**16
+    aliases: tuple[str, ...] = ()  # other spellings that files may use
+    weight: float = 1.0  # how far apart the tuner takes two values to be, for each doubling
+    off: int | None = None  # its value in a stored entry that was written without it

@@ -1,0 +1,1 @@
+"""What is computed, with no MLIR: expressions, kernel specs, buffers and programs."""

@@ -1,0 +1,86 @@
+"""The steps that kinds share: outlining, and upstream's passes below the workgroup."""
+
+from __future__ import annotations
+
+import re
+
+from mlir import ir
+from mlir.dialects import transform
+from mlir.dialects.transform import loop, xegpu
+
+from xeschedule.schedule.adapters import ADAPTERS, WIDEN
+from xeschedule.schedule.handles import (
+    Handle,
+    annotate,
+    any_op,
+    clean_up_vectors,
+    gpu_module_of,
+    match,
+    only,
+    parent,
+    run_passes,
+)
+from xeschedule.schedule.plan import Plan
+from xeschedule.targets import LANES
+
+
+def outline_forall(function: Handle, plan: Plan) -> Handle:
+    """Make a kernel of the function's one forall, with a workgroup for each iteration.
+
+    Returns the module.
+    """
+    # gpu.map_forall_to_blocks would be shorter, but it enforces CUDA's limits on the grid.
+    grid = loop.loop_forall_to_parallel([any_op()], only(match(function, "scf.forall")))
+    same = "map = (d0) -> (d0), bound = (d0) -> (d0)"
+    axes = [f"#gpu.loop_dim_map<processor = block_{axis}, {same}>" for axis in plan.grid_axes]
+    annotate(grid, "mapping", ir.Attribute.parse(f"[{', '.join(axes)}]"))
+    function = run_passes(function, "convert-parallel-loops-to-gpu")
+    launch = match(function, "gpu.launch")
+    xegpu.SetGPULaunchThreadsOp(launch, [plan.subgroups * LANES, 1, 1])
+    function = clean_up_vectors(run_passes(function, "lower-affine"))
+    function = run_passes(function, "gpu-launch-sink-index-computations")
+    transform.apply_dce(function)
+    module = run_passes(parent(function, "builtin.module"), "gpu-kernel-outlining")
+
+    options = {"chip": plan.chip}
+    if plan.function:
+        options["module"] = f"^{re.escape(plan.function)}_kernel$"
+    return transform.apply_registered_pass(any_op(), module, "xevm-attach-target", options=options)
+
+
+def distribute_tiles(module: Handle, plan: Plan) -> Handle:
+    """From workgroups to subgroups, to instructions, to lanes."""
+    kernel = gpu_module_of(module, plan, "xegpu.dpas")
+    kernel = run_passes(kernel, "canonicalize", *ADAPTERS[plan.llvm].distribution)
+    tidy = ("canonicalize", "cse")
+    run_passes(kernel, *tidy, "loop-invariant-code-motion", *WIDEN, "xegpu-vector-linearize", *tidy)
+    return module
+
+
+def convert_to_xevm(module: Handle, plan: Plan) -> Handle:
+    kernel = gpu_module_of(module, plan, "xegpu.dpas")
+    # Coordinates are 32-bit in a message, and 64-bit arithmetic takes Xe2 several instructions.
+    narrow = "arith-int-range-narrowing int-bitwidths-supported=32"
+    run_passes(kernel, "convert-xegpu-to-xevm", "canonicalize", narrow, "canonicalize", "cse")
+    return module
+
+
+def convert_to_llvm(module: Handle, plan: Plan) -> Handle:
+    """Upstream converts host code only by the module, so this stage takes every function."""
+    kernels = match(module, "gpu.module")
+    run_passes(
+        kernels, "convert-gpu-to-llvm-spv use-64bit-index=true", "reconcile-unrealized-casts"
+    )
+    functions = run_passes(match(module, "func.func"), "gpu-async-region")
+    module = run_passes(
+        parent(functions, "builtin.module"),
+        "convert-scf-to-cf",
+        "expand-strided-metadata",
+        "gpu-to-llvm",
+        "lower-affine",
+        "convert-vector-to-llvm",
+        "convert-to-llvm",
+        "reconcile-unrealized-casts",
+    )
+    run_passes(match(module, "gpu.module"), "canonicalize", "cse", *ADAPTERS[plan.llvm].last_passes)
+    return module

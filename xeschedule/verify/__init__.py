@@ -1,0 +1,1 @@
+"""The reference, the test data, and the check of kernels against them."""
