@@ -26,6 +26,7 @@ COMMANDS = {
     "tune": "search the auto_* parameters",
     "explain": "say what a kernel does and what limits it",
     "layouts": "check and cost the layout conversions listed in a file",
+    "cache": "show or empty the cache of compiled kernels",
     "doctor": "list the tools and devices found, and how to get the missing ones",
 }
 INTERRUPTED = 130
