@@ -14,10 +14,10 @@ from pathlib import Path
 import numpy as np
 from scipy.stats import spearmanr
 
-from xeschedule.kinds.matmul.cost import Floats, estimate, estimate_table
+from xeschedule.kinds.matmul.cost import estimate, estimate_table
 from xeschedule.kinds.matmul.defaults import choose
-from xeschedule.kinds.matmul.table import Space
 from xeschedule.kinds.matmul.problem import Matmul
+from xeschedule.params.space import Floats, Space
 from xeschedule.targets import TARGETS
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "scripts"))
@@ -34,8 +34,8 @@ def cross_validate(points: Space, tflops: Floats, folds: int, seed: int) -> Floa
     predicted = np.zeros_like(tflops)
     for fold in range(folds):
         held = fold_of_row == fold
-        fitted = fit(Space(points.table[~held]), tflops[~held])
-        predicted[held] = estimate_table(SWEEP[0], Space(points.table[held]), SWEEP[1], fitted)
+        fitted = fit(points.rows(~held), tflops[~held])
+        predicted[held] = estimate_table(SWEEP[0], points.rows(held), SWEEP[1], fitted)
     return predicted
 
 

@@ -4,8 +4,7 @@ import math
 import re
 import subprocess
 
-from xeschedule.codegen.build import Launch
-from xeschedule.codegen.compiler import LARGE_REGISTER_FILE
+from xeschedule.codegen.build import LARGE_REGISTER_FILE, Launch
 from xeschedule.tools import require_tool
 
 PIPELINE = "--gpu-lower-to-xevm-pipeline=xegpu-op-level=workgroup binary-format=isa"

@@ -14,10 +14,11 @@ import numpy as np
 from scipy.optimize import least_squares  # type: ignore[import-untyped]
 
 from xeschedule.kinds.matmul.coefficients import Coefficients
-from xeschedule.kinds.matmul.cost import Floats, estimate_table
+from xeschedule.kinds.matmul.cost import estimate_table
 from xeschedule.kinds.matmul.defaults import choose
-from xeschedule.kinds.matmul.table import Space
+from xeschedule.kinds.matmul.knobs import KEYS
 from xeschedule.kinds.matmul.problem import Matmul
+from xeschedule.params.space import Floats, Space
 from xeschedule.targets import TARGETS
 
 SWEEP = Matmul(8192, 4096, 1536, accumulate=False), TARGETS["b70"]
@@ -60,7 +61,7 @@ def read_sweep(path: Path) -> tuple[Space, Floats]:
         rows = list(csv.DictReader(file))
     tflops = np.array([float(row.pop("tflops")) for row in rows])
     given = [{key: int(value) for key, value in row.items()} for row in rows]
-    return Space.of(choose(*SWEEP, each, strict=False) for each in given), tflops
+    return Space.of(KEYS, [choose(*SWEEP, each, strict=False) for each in given]), tflops
 
 
 def b580_points() -> tuple[Space, Floats]:
@@ -69,7 +70,7 @@ def b580_points() -> tuple[Space, Floats]:
         for values, _ in B580_TIMINGS.values()
     ]
     tflops = np.array([tflops for _, tflops in B580_TIMINGS.values()])
-    return Space.of(choose(*B580, each) for each in given), tflops
+    return Space.of(KEYS, [choose(*B580, each) for each in given]), tflops
 
 
 def fit(points: Space, tflops: Floats) -> Coefficients:

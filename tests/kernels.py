@@ -1,16 +1,28 @@
 """Execute kernels on the CPU and compare them with NumPy, with none of the product's checker."""
 
 import math
+import random
 
 import ml_dtypes
 import numpy as np
 from support import missing
 
-from xeschedule.errors import MissingToolError
+from xeschedule import Matmul
 from xeschedule.codegen.compiler import build_program
-from xeschedule.kinds.matmul.defaults import choose
-from xeschedule.kinds.matmul.knobs import KEYS
+from xeschedule.errors import MissingToolError
 from xeschedule.kinds.matmul.builders import program_of
+from xeschedule.kinds.matmul.defaults import choose
+from xeschedule.kinds.matmul.kind import MatmulKind
+from xeschedule.kinds.matmul.knobs import KEYS
+from xeschedule.kinds.matmul.rules import violations
+from xeschedule.payloads.graph import Computed, Graph
+from xeschedule.payloads.partition import partition
+from xeschedule.program.buffers import Buffer
+from xeschedule.program.expr import Constant
+from xeschedule.program.indices import Axis
+from xeschedule.program.loops import reduce
+from xeschedule.program.ops import arith, convert
+from xeschedule.program.shapes import shape_of
 from xeschedule.runtime.devices import select_device
 from xeschedule.runtime.session import Session
 from xeschedule.targets import TARGETS
@@ -81,3 +93,70 @@ def assert_matches(problem, result, inputs):
 def assert_correct(problem, launch):
     inputs = random_inputs(problem)
     assert_matches(problem, execute(problem, launch, inputs), inputs)
+
+
+# Each draw is made to hit one of these corners in turn.
+CORNERS = ("one K step", "no prefetch", "one subgroup", "one workgroup", "whole tiles", "anything")
+
+
+def draw(seed):
+    rng, corner = random.Random(seed), CORNERS[seed % len(CORNERS)]
+    while True:
+        problem, given = _draw(rng, corner)
+        if not violations(given, problem):
+            return problem, given
+
+
+def _draw(rng, corner):
+    pick = rng.choice
+
+    def divisor(whole, choices):
+        return pick([size for size in choices if whole % size == 0] or [whole])
+
+    sg_m, sg_n, k = pick([8, 16, 24, 32, 64]), pick([16, 32, 48, 64]), pick([16, 32, 48, 64])
+    rows, columns = (1, 1) if corner == "one subgroup" else (pick([1, 2, 3, 4]), pick([1, 2, 3, 4]))
+    wg_m, wg_n = sg_m * rows, sg_n * columns
+
+    def size(tile, most):
+        return (
+            tile * rng.randint(1, most) if corner == "whole tiles" else rng.randint(1, tile * most)
+        )
+
+    groups = 1 if corner == "one workgroup" else 3
+    problem = Matmul(
+        size(wg_m, groups),
+        size(wg_n, groups),
+        size(k, 1 if corner == "one K step" else 4),
+        dtype=pick(["f16", "bf16"]),
+        out_dtype=pick(["f32", "f32", "f16", "bf16"]),
+        bias=pick([False, True]),
+        activation=pick([None, "relu", "relu", "gelu", "silu"]),
+        accumulate=pick([False, True]),
+        transpose_a=pick([False, False, True]),
+        transpose_b=pick([False, True]),
+        batch=pick([None, None, None, 1, 2, 3]),
+    )
+    loads = divisor(sg_m, (8, 16, 32)), *(divisor(n, (16, 32)) for n in (k, k, sg_n))
+    shares = (divisor(n, (1, 2, 6, 8, 16, 24, 32, 48, 64)) for n in (wg_m, k, k, wg_n))
+    distances = (0, 0) if corner == "no prefetch" else (pick([0, 1, 2, 8]), pick([0, 1, 3]))
+    given = tiles(wg_m, wg_n, sg_m, sg_n, k, *loads, *shares, *distances)
+    return problem, given | tiles(group_m=pick([1, 1, 2, 3]))
+
+
+def with_epilogue(problem, epilogue, inputs, init=None):
+    """A program of `epilogue(sum, *elements)`. Each input is its axes among bmn, and its type."""
+    graph, sizes = Graph("payload"), {"b": problem.batch, "m": problem.m, "n": problem.n}
+    axes = {name: Axis(name, size) for name, size in (sizes | {"k": problem.k}).items() if size}
+
+    def element(name, along, dtype):
+        indices = [axes[axis] for axis in along if axis in axes]
+        return graph.argument(Buffer(name, shape_of(indices), dtype))[indices]
+
+    a, b = (convert(element(*each, "f16"), "f32") for each in (("a", "bmk"), ("b", "kn")))
+    start = element("init", init, "f32") if init else Constant(0, "f32")
+    elements = [element(f"x{index}", *each) for index, each in enumerate(inputs)]
+    outer = [axes[axis] for axis in "bmn" if axis in axes]
+    total = Computed(outer, reduce("arith.addf", [axes["k"]], arith("mulf", a, b), start))
+    result = Computed(outer, epilogue(total[outer], *elements))
+    graph.result(Buffer("out", result.shape, result.dtype), result)
+    return partition(graph, [MatmulKind()])

@@ -13,8 +13,8 @@ from mlir.dialects import llvm
 import xeschedule as xs
 from xeschedule.codegen.compiler import build_program
 from xeschedule.driver.configure import choose_for_program
-from xeschedule.params.request import Request
 from xeschedule.driver.loading import load_payload
+from xeschedule.params.request import Request
 from xeschedule.targets import DEFAULT_TARGET
 
 TYPES = "!H = memref<32x32xf16> !F = memref<32x32xf32>"
@@ -88,7 +88,7 @@ class Runtime:
                 arrays[name] = self.memory[address].view(dtype).reshape(buffer.shape)
         self.session.upload(arrays)
         self.session.launch(self.session.load(self.kernel))
-        written = self.kernel.layer.out.buffer
+        (written,) = self.kernel.dispatch.writes
         arrays[written][...] = self.session.download([written])[written]
 
     def call_main(self, module, *arrays):

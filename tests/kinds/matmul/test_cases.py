@@ -13,6 +13,7 @@ from support import cli
 from xeschedule import Matmul
 from xeschedule.codegen.native import build_native
 from xeschedule.kinds.matmul.builders import program_of
+from xeschedule.kinds.matmul.kind import MatmulKind
 from xeschedule.runtime.software.builtins import BUILTINS
 from xeschedule.targets import TARGETS
 
@@ -23,6 +24,11 @@ MUST_WORK = [
     ((1024,) * 3, tiles(128, 256, 32, 64, 32, 32, 16, 16, 32, 8, 32, 16, 16, 1, 1, 256)),
     ((32768, 32768, 32), tiles(256, 256, 64, 32, 16, 8, 16, 16, 16, 8, 16, 8, 32, 2, 1, 256)),
 ]
+
+
+def corner(kernel, group):
+    tile = MatmulKind().tile_of(kernel.dispatch.spec, kernel.params, group)
+    return 0, tile["m"].start, tile["n"].start
 
 
 def builtins_of(kernel):
@@ -156,8 +162,8 @@ def test_grouped_workgroups_write_where_the_host_expects():
     kernel = compiled(problem, tiles(8, 16, 8, 16, 32, group_m=3))
     session = cpu_session(program_of(problem))
     writes = [each for each in session.trace(session.load(kernel)) if each.kind == "write"]
-    assert all((0, each.y, each.x) == kernel.tile_of(each.group) for each in writes)
-    walk = [kernel.tile_of((x, y, 0))[1:] for y in range(5) for x in range(3)]
+    assert all((0, each.y, each.x) == corner(kernel, each.group) for each in writes)
+    walk = [corner(kernel, (x, y, 0))[1:] for y in range(5) for x in range(3)]
     assert walk[:4] == [(0, 0), (8, 0), (16, 0), (0, 16)]
     assert sorted(walk) == list(product(range(0, 40, 8), range(0, 48, 16)))
 

@@ -8,24 +8,24 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from kernels import compiled
 from support import ROOT, need_tool
 
-from xeschedule.errors import InputError
-from xeschedule.codegen.compiler import compile_layer
 from xeschedule.codegen.native import build_native
+from xeschedule.driver.configure import choose_for_program
+from xeschedule.errors import InputError
+from xeschedule.kinds.matmul.builders import program_of
 from xeschedule.kinds.matmul.coefficients import FITTED, Coefficients
 from xeschedule.kinds.matmul.cost import estimate, estimate_table
-from xeschedule.driver.configure import choose_for_program
 from xeschedule.kinds.matmul.defaults import choose
-from xeschedule.params.request import Request
-from xeschedule.kinds.matmul.space import Space, completions
-from xeschedule.kinds.matmul.builders import program_of
 from xeschedule.kinds.matmul.problem import Matmul
+from xeschedule.kinds.matmul.space import completions
+from xeschedule.params.request import Request
 from xeschedule.targets import TARGETS
 
 B580, B60, B70 = (TARGETS[name] for name in ("b580", "b60", "b70"))
 LARGE = Matmul(4096, 4096, 4096)
-TILES = {"wg_m": 256, "wg_n": 256, "sg_m": 32, "sg_n": 64, "k_tile": 32}
+TILES = {"auto_wg_d0": 256, "auto_wg_d1": 256, "auto_sg_d0": 32, "auto_sg_d1": 64, "auto_k": 32}
 sizes = st.integers(1, 64) | st.integers(1, 2**16)
 targets = st.sampled_from(list(TARGETS.values()))
 
@@ -48,7 +48,7 @@ def test_nothing_beats_the_roofline(problem, target):
 
 @pytest.mark.parametrize(("distance", "published"), [(0, 65), (1, 89.4), (3, 89.9)])
 def test_prefetch_distance_on_b580(distance, published):
-    result = price(LARGE, B580, **TILES, prefetch_a_nb=distance)
+    result = price(LARGE, B580, **TILES, auto_nb_prefetch=distance)
     assert result.tflops == pytest.approx(published, rel=0.06)
     assert result.bound == "dpas"
 
@@ -61,7 +61,7 @@ def test_few_rows_on_b60(m, micros):
 
 
 def test_a_compiled_kernel_outranks_the_guess_at_spills():
-    params = choose(LARGE, B70, TILES | {"k_tile": 64})
+    params = choose(LARGE, B70, TILES | {"auto_k": 64})
     guessed, clean, spilling = (estimate(LARGE, params, B70, size) for size in (None, 0, 2048))
     assert guessed.bound == "spills"
     assert guessed.tflops < spilling.tflops < clean.tflops
@@ -69,7 +69,7 @@ def test_a_compiled_kernel_outranks_the_guess_at_spills():
 
 
 def test_what_cannot_be_built_is_still_priced():
-    huge = {"wg_m": 128, "wg_n": 128, "sg_m": 128, "sg_n": 128}
+    huge = {"auto_wg_d0": 128, "auto_wg_d1": 128, "auto_sg_d0": 128, "auto_sg_d1": 128}
     with pytest.raises(InputError, match="1036 registers"):
         choose(LARGE, B70, huge)
     assert price(LARGE, B70, **huge).bound == "spills"
@@ -88,7 +88,7 @@ def test_grouping_saves_memory_traffic():
 
 def test_the_fit_recovers_coefficients_from_their_own_timings(tmp_path):
     problem = Matmul(8192, 4096, 1536, accumulate=False)
-    points = Space(completions(problem, {"auto_grf": 256}).table[::53])
+    points = completions(problem, {"auto_grf": 256})[::53]
     truth = dataclasses.replace(FITTED, packed_bytes=70, l2_bytes=90)
     table = np.column_stack([points.table, estimate_table(problem, points, B70, truth)])
     header = ",".join([*points[0], "tflops"])
@@ -119,14 +119,14 @@ def test_an_odd_tile_leaves_the_other_axes_dividing():
     assert (params.wg_d0, 4096 % params.wg_d1, 4096 % params.k) == (96, 0, 0)
 
 
-def test_an_error_names_its_layer():
+def test_an_error_names_its_kernel():
     program = program_of(LARGE)
     turned = program_of(Matmul(64, 64, 64, transpose_a=True))
-    chain = dataclasses.replace(program, layers=program.layers + turned.layers)
+    chain = dataclasses.replace(program, dispatches=program.dispatches + turned.dispatches)
     assert [each.k for each in choose_for_program(chain, B580, Request.of({"auto_k": 48}))] == [
         48
     ] * 2
-    with pytest.raises(InputError, match=r"^matmul 2 \(64x64x64 .*auto_sg_d0=8"):
+    with pytest.raises(InputError, match=r"^kernel 2 \(matmul 64x64x64 .*auto_sg_d0=8"):
         choose_for_program(chain, B580, Request.of({"auto_sg_d0": 8}))
 
 
@@ -153,5 +153,5 @@ HEAVY = {"bias": True, "activation": "gelu", "out_dtype": "bf16"}
 def test_defaults_do_not_spill(problem, target):
     need_tool("ocloc")
     target = TARGETS[target]
-    kernel = compile_layer(program_of(problem), 0, choose(problem, target, {}), target)
+    kernel = compiled(problem, target=target)
     assert build_native(kernel.launch, target).stats.scratch_bytes == 0

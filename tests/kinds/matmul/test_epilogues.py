@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 import scipy.special
-from kernels import B580, TYPES, cpu_session, tiles
+from kernels import TYPES, tiles, with_epilogue
+from programs import run_kernels
 
 from xeschedule import Matmul
-from xeschedule.codegen.compiler import compile_layer
-from xeschedule.kinds.matmul.defaults import choose
-from xeschedule.kinds.matmul.epilogue import SCALAR_OPS, Chain
-from xeschedule.program.buffers import Buffer, Layer, Program, View
+from xeschedule.kinds.matmul.epilogue import SCALAR_OPS
+from xeschedule.program.expr import Constant
+from xeschedule.program.ops import apply, arith, compare, convert
 
 UNARY = {
     **{name: getattr(np, name) for name in ("exp", "exp2", "expm1", "log", "log2", "log10")},
@@ -39,26 +39,19 @@ BINARY = {
     "copysign": np.copysign,
 }
 FULL_NAMES = {name.split(".")[1]: name for name in SCALAR_OPS}
-OLT, OGT = 4, 2
 
 
-def run(problem, chain, inputs, out_dtype="f32", given=None):
+def run(problem, epilogue, inputs, given=None):
     """`inputs` is a list of (axes, dtype, array). A and B make the sum the first of them."""
-    batch = "b" * bool(problem.batch)
-    views = [View(f"x{i}", axes) for i, (axes, _, _) in enumerate(inputs)]
-    a, b, out = View("a", batch + "mk"), View("b", "kn"), View("out", batch + "mn")
-    layer = Layer(problem, a, b, out, views[0], tuple(views[1:]), tuple(chain.steps))
-    dtypes = ["f16", "f16", *(dtype for _, dtype, _ in inputs), out_dtype]
-    buffers = {
-        view.buffer: Buffer(view.buffer, tuple(map(layer.size, view.axes)), dtype, "readwrite")
-        for view, dtype in zip([a, b, *views, out], dtypes, strict=True)
-    }
-    program = Program("payload", buffers, (layer,))
-    session = cpu_session(program)
-    session.upload({view.buffer: each[2] for view, each in zip(views, inputs, strict=True)})
-    kernel = compile_layer(program, 0, choose(problem, B580, given or tiles(8, 16)), B580)
-    session.launch(session.load(kernel))
-    return session.download(["out"])["out"].astype(np.float64)
+    (axes, _, init), *others = inputs
+    program = with_epilogue(problem, epilogue, [each[:2] for each in others], axes)
+    assert len(program.dispatches) == 1
+    arrays = {"init": init} | {f"x{index}": each[2] for index, each in enumerate(others)}
+    return run_kernels(program, arrays, given or tiles(8, 16))["out"].astype(np.float64)
+
+
+def f32(value):
+    return Constant(value, "f32")
 
 
 def test_the_tables_here_cover_every_op():
@@ -73,18 +66,18 @@ def test_each_op_matches_numpy(dtype):
     shape = (len(names), 32)
     x = np.broadcast_to(np.linspace(-1.25, 2.625, 32), shape).astype(np.float32)
     y = np.broadcast_to(np.resize([0.75, -2, 3, np.nan, 1.5], 32), shape).astype(TYPES[dtype])
-    chain = Chain()
-    first = 0 if dtype == "f32" else chain.add("arith.truncf", 0, dtype=dtype)
-    second, row = chain.add("input", dtype=dtype, value=0), chain.add("input", value=1)
-    value = first
-    for index, name in enumerate(names):
-        operands = [first, second, first][: 1 if name in UNARY else 2 if name in BINARY else 3]
-        result = chain.add(FULL_NAMES[name], *operands, dtype=dtype)
-        here = chain.add("arith.cmpf", row, chain.constant(index - 0.5), dtype="i1", value=OGT)
-        value = chain.add("arith.select", here, result, value, dtype=dtype)
+
+    def epilogue(total, second, row):
+        value = first = convert(total, dtype)
+        for index, name in enumerate(names):
+            operands = [first, second, first][: 1 if name in UNARY else 2 if name in BINARY else 3]
+            result = apply(FULL_NAMES[name], dtype, *operands)
+            value = arith("select", compare("ogt", row, f32(index - 0.5)), result, value)
+        return value
+
     rows = np.arange(len(names), dtype=np.float32)
     inputs = [("mn", "f32", x), ("mn", dtype, y), ("m", "f32", rows)]
-    got = run(Matmul(*shape, 32), chain, inputs, dtype)
+    got = run(Matmul(*shape, 32), epilogue, inputs)
 
     x, y = x[0].astype(np.float64), y[0].astype(np.float64)
     functions = UNARY | BINARY | {"fma": lambda x, y: x * y + x}
@@ -98,9 +91,8 @@ def test_each_op_matches_numpy(dtype):
 def test_erf_is_within_a_few_units_in_the_last_place():
     special = [0, 1, -1, 4, 1e-30, -1e30, np.inf, -np.inf, np.nan]
     x = np.append(np.linspace(-6, 6, 64 * 256 - len(special)), special).astype(np.float32)
-    chain = Chain()
-    chain.add("math.erf", 0)
-    got = run(Matmul(64, 256, 32), chain, [("mn", "f32", x.reshape(64, 256))]).astype(np.float32)
+    inputs = [("mn", "f32", x.reshape(64, 256))]
+    got = run(Matmul(64, 256, 32), lambda x: apply("math.erf", "f32", x), inputs).astype(np.float32)
     want = scipy.special.erf(x.astype(np.float64)).astype(np.float32)
     np.testing.assert_array_max_ulp(got.ravel()[:-1], want[:-1], 3)
     assert np.isnan(got[-1, -1])
@@ -108,17 +100,13 @@ def test_erf_is_within_a_few_units_in_the_last_place():
 
 def test_comparisons_join():
     x = np.broadcast_to(np.arange(32, dtype=np.float32), (8, 32))
-    chain = Chain()
-    above, below, high = (
-        chain.add("arith.cmpf", 0, chain.constant(limit), dtype="i1", value=predicate)
-        for limit, predicate in ((4, OGT), (9, OLT), (27, OGT))
-    )
-    chosen = chain.add(
-        "arith.ori", chain.add("arith.andi", above, below, dtype="i1"), high, dtype="i1"
-    )
-    others = chain.add("arith.xori", chosen, chain.constant(1, "i1"), dtype="i1")
-    chain.add("arith.select", others, chain.constant(-1), 0)
-    got = run(Matmul(8, 32, 32), chain, [("mn", "f32", x)])
+
+    def epilogue(x):
+        between = arith("andi", compare("ogt", x, f32(4)), compare("olt", x, f32(9)))
+        chosen = arith("ori", between, compare("ogt", x, f32(27)))
+        return arith("select", arith("xori", chosen, Constant(1, "i1")), f32(-1), x)
+
+    got = run(Matmul(8, 32, 32), epilogue, [("mn", "f32", x)])
     np.testing.assert_array_equal(got, np.where((x > 4) & (x < 9) | (x > 27), x, -1))
 
 
@@ -132,34 +120,38 @@ def test_comparisons_join():
 )
 def test_operands_along_any_axes(sizes, dtype, given):
     rng, size = np.random.default_rng(0), dict(zip("mnkb", (*sizes, 2), strict=True))
-    chain, value, inputs, want = Chain(), 0, [], 0
+    inputs, want = [], 0
     for index, axes in enumerate(["bmn", "", "b", "m", "n", "bm", "bn", "mn", "bmn"]):
         kind = dtype if index else "f32"
         array = rng.integers(-9, 10, [size[axis] for axis in axes]).astype(TYPES[kind])
         inputs.append((axes, kind, np.asarray(array)))
         want = 2 * want + array.astype(float).reshape([size[a] if a in axes else 1 for a in "bmn"])
-        if index:
-            doubled = chain.add("arith.addf", value, value)
-            value = chain.add("arith.addf", doubled, chain.input_as_f32(index - 1, dtype))
-    np.testing.assert_array_equal(run(Matmul(*sizes, batch=2), chain, inputs, given=given), want)
+
+    def epilogue(value, *elements):
+        for element in elements:
+            value = arith("addf", arith("addf", value, value), convert(element, "f32"))
+        return value
+
+    np.testing.assert_array_equal(run(Matmul(*sizes, batch=2), epilogue, inputs, given), want)
 
 
 @pytest.mark.parametrize("sizes", [(16, 32, 32), (13, 40, 40)])
 def test_a_sum_starts_from_one_buffer_and_is_stored_to_another(sizes):
     x = np.arange(sizes[0] * sizes[1], dtype=np.float32).reshape(sizes[:2])
-    np.testing.assert_array_equal(run(Matmul(*sizes), Chain(), [("mn", "f32", x)]), x)
+    np.testing.assert_array_equal(run(Matmul(*sizes), lambda x: x, [("mn", "f32", x)]), x)
 
 
 @pytest.mark.parametrize("dtype", ["f16", "bf16"])
 def test_each_step_of_a_16_bit_chain_is_rounded(dtype):
     x = np.linspace(1, 9, 256, dtype=np.float32).reshape(8, 32)
-    chain, narrow = Chain(), TYPES[dtype]
-    big, value = chain.constant(256, dtype), chain.add("arith.truncf", 0, dtype=dtype)
-    value = chain.add("math.floor", chain.add("math.exp", value, dtype=dtype), dtype=dtype)
-    value = chain.add("arith.addf", value, big, dtype=dtype)
-    chain.add("arith.extf", chain.add("arith.subf", value, big, dtype=dtype))
+    narrow, big = TYPES[dtype], Constant(256, dtype)
+
+    def epilogue(x):
+        value = apply("math.floor", dtype, apply("math.exp", dtype, convert(x, dtype)))
+        return convert(arith("subf", arith("addf", value, big), big), "f32")
+
     grown = np.floor(np.exp(x.astype(narrow).astype(np.float64)).astype(narrow))
     want = (grown + narrow(256)) - narrow(256)
     np.testing.assert_array_equal(
-        run(Matmul(8, 32, 32), chain, [("mn", "f32", x)]), want.astype(float)
+        run(Matmul(8, 32, 32), epilogue, [("mn", "f32", x)]), want.astype(float)
     )

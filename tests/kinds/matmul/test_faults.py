@@ -11,10 +11,10 @@ from mlir.dialects import gpu
 from support import CASES, cli
 
 import xeschedule as xs
-from xeschedule.codegen.compiler import LARGE_BUFFERS
+from xeschedule.codegen.build import LARGE_BUFFERS
 from xeschedule.codegen.native import build_native
-from xeschedule.mlir_support import find
 from xeschedule.kinds.matmul.builders import program_of
+from xeschedule.mlir_support import find
 from xeschedule.targets import TARGETS
 
 USED_TWICE = (CASES / "sum_used_twice.mlir").read_text()

@@ -1,6 +1,5 @@
 """The record and the legality rules."""
 
-import dataclasses
 import pickle
 import re
 import subprocess
@@ -8,28 +7,33 @@ import sys
 import textwrap
 
 import pytest
+from kernels import tiles
 from support import ROOT, cli
 
 from xeschedule.errors import InputError
 from xeschedule.kinds.matmul.defaults import choose
-from xeschedule.kinds.matmul.tiling import Params
-from xeschedule.params.request import Request
-from xeschedule.kinds.matmul.rules import check, violations
 from xeschedule.kinds.matmul.problem import Matmul
+from xeschedule.kinds.matmul.rules import check, violations
+from xeschedule.params.record import Params
+from xeschedule.params.request import Request
 from xeschedule.targets import DEFAULT_TARGET
 
 PROBLEM = Matmul(4096, 4096, 4096)
-GOOD = Params(256, 256, 64, 32, 32, 32, 32, 32, 32, 8, 32, 8, 32, 1, 1, 256, 1)
+GOOD = Params(tiles(256, 256, 64, 32, 32, 32, 32, 32, 32, 8, 32, 8, 32, 1, 1, 256, 1))
+
+
+def changed(**changes):
+    return Params({**GOOD, **tiles(**changes)})
 
 
 def broken(problem=PROBLEM, **changes):
-    return violations(dataclasses.replace(GOOD, **changes), problem)
+    return violations(changed(**changes), problem)
 
 
 def test_params_are_a_value_and_a_mapping():
-    assert GOOD == dict(GOOD) == Params.of(dict(GOOD)) == pickle.loads(pickle.dumps(GOOD))
-    assert dataclasses.replace(GOOD, k=64) != GOOD
-    assert len({GOOD, Params.of(GOOD), dataclasses.replace(GOOD, k=64)}) == 2
+    assert GOOD == dict(GOOD) == Params(dict(GOOD)) == pickle.loads(pickle.dumps(GOOD))
+    assert changed(k=64) != GOOD
+    assert len({GOOD, Params(GOOD), changed(k=64)}) == 2
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "params").iterdir()), ids=lambda path: path.name)
@@ -71,7 +75,7 @@ def test_each_rule_gives_its_numbers(changes, words):
 
 def test_every_violation_is_reported_at_once():
     with pytest.raises(InputError) as error:
-        check(dataclasses.replace(GOOD, sg_d1=96, load_a_d0=64, prefetch_b_d1=24), PROBLEM)
+        check(changed(sg_d1=96, load_a_d0=64, prefetch_b_d1=24), PROBLEM)
     heads = [line.split()[0] for line in str(error.value).splitlines()]
     assert heads == ["auto_sg_d1=96", "auto_load_a_d0=64", "auto_prefetch_b_d1=24", "auto_sg=64x96"]
 

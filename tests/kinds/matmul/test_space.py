@@ -6,14 +6,17 @@ import numpy as np
 import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
+from kernels import tiles
 
 from xeschedule.errors import InputError
 from xeschedule.kinds.matmul.defaults import choose
-from xeschedule.kinds.matmul.tiling import KEYS, Params
-from xeschedule.kinds.matmul.rules import violations
-from xeschedule.kinds.matmul.space import MAX_POINTS, Space, legal_space
-from xeschedule.kinds.matmul.table import operand_prefetch
+from xeschedule.kinds.matmul.knobs import KEYS
 from xeschedule.kinds.matmul.problem import Matmul
+from xeschedule.kinds.matmul.rules import violations
+from xeschedule.kinds.matmul.space import MAX_POINTS, legal_space
+from xeschedule.kinds.matmul.table import operand_prefetch
+from xeschedule.kinds.matmul.tiling import Tiling
+from xeschedule.params.space import Space
 from xeschedule.targets import DEFAULT_TARGET as TARGET
 
 LARGE = Matmul(4096, 4096, 4096)
@@ -44,7 +47,7 @@ def legal_params(draw, problem):
     distances = [draw(st.integers(0, 8)) for _ in "ab"]
     grf = 128 if wg_d0 * wg_d1 > 32 * sg_d0 * sg_d1 else draw(st.sampled_from([256, 128]))
     group = draw(st.integers(1, 5))
-    params = Params(wg_d0, wg_d1, sg_d0, sg_d1, k, *loads, *shares, *distances, grf, group)
+    params = Tiling(tiles(wg_d0, wg_d1, sg_d0, sg_d1, k, *loads, *shares, *distances, grf, group))
     assume(not violations(params, problem))
     return params
 
@@ -86,7 +89,7 @@ def test_any_values_are_completed_or_refused_with_a_reason(problem, values):
 def test_arrays_count_prefetches_as_the_schedule_does(data, problem):
     params = data.draw(legal_params(problem))
     for name, transposed in (("a", problem.transpose_a), ("b", problem.transpose_b)):
-        messages, _ = operand_prefetch(Space.of([params]).columns, name, transposed)
+        messages, _ = operand_prefetch(Space.of(KEYS, [params]).columns, name, transposed)
         assert messages[0] == params.operand(name, transposed).prefetch_messages
 
 

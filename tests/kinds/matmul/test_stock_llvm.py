@@ -9,18 +9,17 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import stock_llvm
-from kernels import B580, assert_correct, compiled, cpu_session, tiles
+from kernels import B580, assert_correct, compiled, cpu_session, tiles, with_epilogue
 from mlir import ir
 from support import CASES, cli
 
 from xeschedule import STAGES, Matmul
 from xeschedule.codegen.spirv import serialize
-from xeschedule.mlir_support import find, new_context
-from xeschedule.kinds.matmul.defaults import choose
 from xeschedule.kinds.matmul.builders import program_of
-from xeschedule.kinds.matmul.epilogue import Chain
-from xeschedule.kinds.matmul.linalg import build_module
-from xeschedule.program.buffers import Buffer, Layer, Program, View
+from xeschedule.kinds.matmul.defaults import choose
+from xeschedule.kinds.matmul.linalg import build_matmul
+from xeschedule.mlir_support import find, new_context
+from xeschedule.program.ops import arith
 
 NARROW = tiles(64, 128, 32, 32, 32, 32, 16, 32, 16, 8, 16, 8, 16, 2)  # needs no joining
 WIDE = tiles(64, 128, 32, 32, 32)
@@ -220,25 +219,22 @@ def test_an_epilogue_that_only_our_reader_makes_right_is_refused(tmp_path, body,
 
 
 def test_llvm_23_takes_operands_that_a_batch_shares(mlir_opt_23, tmp_path):
-    problem, chain = Matmul(32, 64, 32, batch=2, accumulate=False), Chain()
-    views = View("a", "bmk"), View("b", "kn"), View("c", "bmn"), View("x", "mn"), View("y", "bn")
-    scaled = chain.add("arith.mulf", 0, chain.input_as_f32(0, "f32"))
-    chain.add("arith.addf", scaled, chain.input_as_f32(1, "f32"))
-    layer = Layer(problem, *views[:3], None, views[3:], tuple(chain.steps))
-    rng, buffers, arrays = np.random.default_rng(0), {}, {}
-    for view in views:
-        shape, dtype = tuple(map(layer.size, view.axes)), "f16" if "k" in view.axes else "f32"
-        buffers[view.buffer] = Buffer(view.buffer, shape, dtype, "readwrite")
-        arrays[view.buffer] = rng.integers(-3, 4, shape).astype(np.float32)
-    program = Program("payload", buffers, (layer,))
-    (tmp_path / "shared.mlir").write_text(str(build_module(program)))
+    program = with_epilogue(
+        Matmul(32, 64, 32, batch=2),
+        lambda total, x, y: arith("addf", arith("mulf", total, x), y),
+        [("mn", "f32"), ("bn", "f32")],
+    )
+    rng, buffers = np.random.default_rng(0), program.buffers
+    arrays = {name: rng.integers(-3, 4, each.shape).astype("f4") for name, each in buffers.items()}
+    module = build_matmul(program.dispatches[0].spec, None, "payload")
+    (tmp_path / "shared.mlir").write_text(str(module))
     text = apply_stock(tmp_path, 23, [tmp_path / "shared.mlir"], "xegpu-wg")
 
     session = cpu_session(program)
     session.upload(arrays)
     session.launch(session.load(stock_llvm.lower(text, list(buffers))))
-    want = arrays["a"] @ arrays["b"] * arrays["x"] + arrays["y"][:, None]
-    np.testing.assert_array_equal(session.download(["c"])["c"], want)
+    want = arrays["a"] @ arrays["b"] * arrays["x0"] + arrays["x1"][:, None]
+    np.testing.assert_array_equal(session.download(["out"])["out"], want)
 
 
 def test_normalize_is_the_way_out_for_an_export_with_copies(mlir_opt_23, tmp_path):
