@@ -6,6 +6,7 @@ from mlir import ir
 
 from xeschedule.api import ParamsLike, PayloadLike
 from xeschedule.driver.configure import choose_for_program
+from xeschedule.driver.given import given_for_any_size
 from xeschedule.driver.loading import load_payload
 from xeschedule.driver.standalone import plan_standalone, standalone_text
 from xeschedule.errors import InputError
@@ -53,7 +54,7 @@ class Schedule:
             activation = "relu" if has_relu else None
             problem = Matmul(*[TYPICAL_SIZE] * 3, bias=has_bias, activation=activation)
             self._program = program_of(problem)
-            given = request.given(None, self._target)
+            given = given_for_any_size(self._program.dispatches[0].spec, self._target, request)
             self._params = [choose(problem, self._target, given, stock=True)]
 
     @property

@@ -4,19 +4,34 @@ from __future__ import annotations
 
 import argparse
 import sys
+from dataclasses import Field
 from pathlib import Path
+from typing import Any
 
-from xeschedule.errors import InputError
-from xeschedule.params.request import Request
 from xeschedule.driver.loading import load_payload, payload_from_text
+from xeschedule.errors import InputError
+from xeschedule.kinds.registry import KINDS
+from xeschedule.params.problems import problems_of, sizes_of, traits_of, type_of
+from xeschedule.params.request import Request
 from xeschedule.payloads.payload import Payload
-from xeschedule.kinds.matmul.problem import ACTIVATIONS, INPUT_TYPES, OUTPUT_TYPES, Matmul
+from xeschedule.payloads.problem import DEFAULT_OP, Problem
 from xeschedule.program.program import Program
 from xeschedule.targets import TARGETS
 
-DEFAULT_SIZES = (4096, 4096, 4096)
-# The fields of Matmul that have a flag of their own. An absent flag leaves None.
-FIELDS = ("dtype", "out_dtype", "bias", "activation", "transpose_a", "transpose_b", "batch")
+PROBLEMS = problems_of(KINDS)
+
+
+def _flags() -> dict[str, dict[str, Field[Any]]]:
+    """The field that each flag sets, in each problem that takes it."""
+    flags: dict[str, dict[str, Field[Any]]] = {}
+    for op, problem in PROBLEMS.items():
+        for field in traits_of(problem):
+            prefix = "--no-" if field.default is True else "--"
+            flags.setdefault(prefix + field.name.replace("_", "-"), {})[op] = field
+    return flags
+
+
+FLAGS = _flags()
 
 
 def add_problem_options(parser: argparse.ArgumentParser) -> None:
@@ -24,21 +39,18 @@ def add_problem_options(parser: argparse.ArgumentParser) -> None:
     module.add_argument("payload", nargs="?", metavar="PAYLOAD.mlir", help="- is standard input")
     module.add_argument("--function", metavar="NAME", help="the function to compile")
 
-    flags = parser.add_argument_group("a problem from flags: C[M,N] += A[M,K] * B[K,N]")
-    sizes = "default: {} {} {}".format(*DEFAULT_SIZES)
-    flags.add_argument("--sizes", nargs=3, type=int, metavar=("M", "N", "K"), help=sizes)
-    flags.add_argument("--dtype", choices=INPUT_TYPES, help="of A and B (default: f16)")
-    flags.add_argument("--out-dtype", choices=OUTPUT_TYPES, help="of C and bias (default: f32)")
-    flags.add_argument("--batch", type=int, metavar="B", help="a leading dimension on A, B and C")
-    flags.add_argument("--activation", choices=ACTIVATIONS, help="applied last")
-    for flag, text in (
-        ("--relu", "short for --activation relu"),
-        ("--bias", "add a vector of length N"),
-        ("--no-accumulate", "C = ... in place of C += ..."),
-        ("--transpose-a", "A is stored KxM"),
-        ("--transpose-b", "B is stored NxK"),
-    ):
-        flags.add_argument(flag, action="store_const", const=True, help=text)
+    add = parser.add_argument_group("a problem from flags").add_argument
+    add("--op", choices=PROBLEMS, help=f"default: {DEFAULT_OP}")
+    sizes = _by_op({op: _sizes_help(problem) for op, problem in PROBLEMS.items()})
+    add("--sizes", nargs="+", type=int, metavar="N", help=sizes)
+    for flag, fields in FLAGS.items():
+        text = _by_op({op: _help(field) for op, field in fields.items()})
+        kind = type_of(next(iter(fields.values())))
+        if kind is bool:
+            add(flag, action="store_const", const=not flag.startswith("--no-"), help=text)
+        else:
+            add(flag, type=kind, metavar="NAME" if kind is str else "N", help=text)
+    add("--relu", action="store_const", const=True, help="short for --activation relu")
 
     tiling = parser.add_argument_group("target and parameters")
     tiling.add_argument("--target", choices=TARGETS, help="default: the GPU found, else b580")
@@ -53,8 +65,8 @@ def add_problem_options(parser: argparse.ArgumentParser) -> None:
 
 
 def problem_flags_given(args: argparse.Namespace) -> list[str]:
-    names = ("sizes", "relu", "no_accumulate", *FIELDS)
-    return ["--" + name.replace("_", "-") for name in names if getattr(args, name) is not None]
+    flags = ("--op", "--sizes", "--relu", *FLAGS)
+    return [flag for flag in flags if _value(args, flag) is not None]
 
 
 def payload_of(args: argparse.Namespace) -> Payload:
@@ -73,11 +85,45 @@ def request_of(args: argparse.Namespace) -> Request:
     return Request.from_command_line(args.params, args.set)
 
 
-def _problem_of(args: argparse.Namespace) -> Matmul:
-    given = {name: value for name in FIELDS if (value := getattr(args, name)) is not None}
-    if args.relu and given.setdefault("activation", "relu") != "relu":
+def _problem_of(args: argparse.Namespace) -> Problem:
+    op = args.op or DEFAULT_OP
+    given = {flag: value for flag in FLAGS if (value := _value(args, flag)) is not None}
+    if args.relu and given.setdefault("--activation", "relu") != "relu":
         raise InputError(f"--relu contradicts --activation {args.activation}; give one of them")
-    return Matmul(*(args.sizes or DEFAULT_SIZES), accumulate=not args.no_accumulate, **given)
+    for flag in given:
+        if op not in FLAGS[flag]:
+            raise InputError(f"{flag} is for --op {' or '.join(FLAGS[flag])}, not for {op}")
+    problem = PROBLEMS[op]
+    sizes, names = args.sizes or problem.default_sizes, sizes_of(problem)
+    if len(sizes) != len(names):
+        raise InputError(f"{op} takes {len(names)} sizes: --sizes {' '.join(names).upper()}")
+    return problem(*sizes, **{FLAGS[flag][op].name: value for flag, value in given.items()})
+
+
+def _value(args: argparse.Namespace, flag: str) -> Any:
+    """None if the flag is absent."""
+    return getattr(args, flag.removeprefix("--").replace("-", "_"))
+
+
+def _sizes_help(problem: type[Problem]) -> str:
+    names, default = " ".join(sizes_of(problem)).upper(), " ".join(map(str, problem.default_sizes))
+    return f"{names} (default {default})" if default else names
+
+
+def _help(field: Field[Any]) -> str:
+    text = field.metadata.get("help", "")
+    if field.default is None or type_of(field) is bool:
+        return text
+    return f"{text} (default {field.default})".lstrip()
+
+
+def _by_op(texts: dict[str, str]) -> str:
+    """For example `[matmul] M N K; [softmax, rms-norm] ROWS COLUMNS`."""
+    ops: dict[str, list[str]] = {}
+    for op, text in texts.items():
+        ops.setdefault(text, []).append(op)
+    parts = (f"[{', '.join(names)}] {text}".rstrip() for text, names in ops.items())
+    return "; ".join(parts).replace("%", "%%")
 
 
 def inputs_of(args: argparse.Namespace) -> list[Path | None]:

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from xeschedule.driver.given import given_for_all, title_of
 from xeschedule.errors import InputError
 from xeschedule.kinds.registry import kind_of
+from xeschedule.params.ranges import stand_in
 from xeschedule.params.record import Params
 from xeschedule.params.request import Request
 from xeschedule.program.expr import digest_of, substitute
-from xeschedule.program.indices import as_expr, as_index
+from xeschedule.program.indices import Symbol, as_expr, as_index
 from xeschedule.program.program import Program
 from xeschedule.program.spec import Dispatch
 from xeschedule.targets import Target
@@ -28,28 +30,45 @@ class Part:
 
 
 def choose_for_program(
-    program: Program, target: Target, request: Request, *, strict: bool = True, stock: bool = False
+    program: Program,
+    target: Target,
+    request: Request,
+    *,
+    strict: bool = True,
+    stock: bool = False,
+    pinned: Mapping[str, int] | None = None,
+    values: Mapping[Symbol, int] | None = None,
+    partial: bool = False,
 ) -> list[Params]:
-    """One set for each dispatch."""
-    chosen = {}
-    for number, spec in enumerate((each.spec for each in program.dispatches), 1):
-        if spec in chosen:
-            continue
-        kind = kind_of(spec)
-        if spec.kind == "matmul":
-            from xeschedule.kinds.matmul.contraction import contraction_of
+    """One set for each dispatch. The request wins over `pinned`.
 
-            given = request.given(contraction_of(spec).problem, target)
-        else:
-            given = {key: value for key, value in request.values.items() if key in kind.keys}
+    `values` are those of the program's symbols. The choice is the same throughout their ranges.
+    A `partial` program is one of several, so the request may hold nothing for it.
+    """
+    specs = [stand_in(each, values) for each in program.dispatches]
+    given = given_for_all(specs, target, request, partial)
+    chosen = {}
+    for spec, asked in given.items():
+        kind = kind_of(spec)
+        own = {key: value for key, value in (pinned or {}).items() if key in kind.keys}
         try:
-            chosen[spec] = kind.default(spec.typical(), target, given, strict=strict, stock=stock)
+            chosen[spec] = kind.default(
+                spec, target, own | asked.values, strict=strict, stock=stock
+            )
         except InputError as error:
-            if len(program.dispatches) == 1:
+            if len(specs) == 1:
                 raise
-            where = f"kernel {number} ({kind.name} {kind.describe(spec.typical())}): "
+            where = f"kernel {specs.index(spec) + 1} ({title_of(spec)}): "
             raise InputError("\n".join(where + line for line in str(error).splitlines())) from error
-    return [chosen[each.spec] for each in program.dispatches]
+    return [chosen[spec] for spec in specs]
+
+
+def choose_for_dispatch(
+    dispatch: Dispatch, values: Mapping[Symbol, int], target: Target, request: Request
+) -> Params:
+    """For one kernel of a larger program, at these values of that program's symbols."""
+    program = Program("", {}, (dispatch,))
+    return choose_for_program(program, target, request, values=values, partial=True)[0]
 
 
 def expand(

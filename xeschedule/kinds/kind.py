@@ -15,10 +15,13 @@ if TYPE_CHECKING:
     from xeschedule.params.knobs import Knob
     from xeschedule.params.record import Params
     from xeschedule.params.space import Floats, Space
+    from xeschedule.params.tables import Tables
+    from xeschedule.params.tuned import Outline
     from xeschedule.payloads.graph import Computed
     from xeschedule.payloads.payload import Payload
     from xeschedule.payloads.planner import Match, Planner
     from xeschedule.payloads.problem import Problem
+    from xeschedule.program.indices import Axis
     from xeschedule.program.program import Program
     from xeschedule.program.spec import KernelSpec
     from xeschedule.schedule.plan import Plan
@@ -95,6 +98,29 @@ class Kind(ABC):
         self, spec: KernelSpec, params: Params, target: Target, spill_bytes: int | None = None
     ) -> Estimate:
         """`spill_bytes`, from the compiled kernel, replaces the guess at spills."""
+
+    def elastic(self, spec: KernelSpec) -> Sequence[Axis]:
+        """The axes that grow with the batch or the tokens. A tuned entry serves a range of each."""
+        return spec.axes[:-1] or spec.axes
+
+    def outline(self, spec: KernelSpec) -> Outline | None:
+        """The nearest problem, by which tuned files and studies of format 1 know a kernel."""
+        return None
+
+    @property
+    def tables(self) -> Tables | None:
+        """The JSON tables in which another program keeps this kind's parameters."""
+        return None
+
+    def reordered(self, spec: KernelSpec, space: Space) -> Space:
+        """The same points with their workgroups in other orders, for `tune --search-group-m`."""
+        return space[:0]
+
+    def unforeseen_seconds(
+        self, spec: KernelSpec, params: Params, target: Target, counted: Mapping[str, float]
+    ) -> float:
+        """What the counts of the compiled kernel's main loop add to its estimate."""
+        return 0.0
 
     def expand(self, spec: KernelSpec, params: Params) -> Program | None:
         """The kernels that run in this one's place, if these parameters call for several.

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from xeschedule.errors import InputError, unknown
+from xeschedule.outputs import is_stream, naming, updating, write_file
 from xeschedule.params.keys import describe
 
 MAX_BYTES = 4 * 2**20
@@ -86,6 +87,17 @@ def read_document(path: Path) -> Any:
     if len(documents) > 1:
         raise InputError(f"{path} holds {len(documents)} YAML documents; keep one")
     return documents[0] if documents else None
+
+
+def old_document(path: Path) -> Any:
+    """What a file that is about to be written holds now."""
+    with naming(path):
+        return read_document(path) if path.exists() and not is_stream(path) else None
+
+
+def update_document(path: Path, rewrite: Callable[[Any], str]) -> None:
+    with updating(path):
+        write_file(path, rewrite(old_document(path)).encode())
 
 
 def as_mapping(

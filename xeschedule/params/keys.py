@@ -5,44 +5,51 @@ from __future__ import annotations
 import difflib
 import numbers
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from xeschedule.errors import InputError
-from xeschedule.kinds.registry import KINDS
+from xeschedule.params.knobs import Knob
 
 MAX_FAULTS = 20  # in one error
-KNOBS = {knob.name: knob for kind in KINDS for knob in kind.knobs}
-KEYS = tuple(KNOBS)
-LIGHTHOUSE_KEYS = {knob.aliases[0]: name for name, knob in KNOBS.items() if knob.aliases}
-SPELLINGS = {each: name for name, knob in KNOBS.items() for each in (name, *knob.aliases)}
 
 
-def read_values(items: Iterable[tuple[Any, Any]], where: str = "") -> dict[str, int]:
+def spellings(knobs: Iterable[Knob]) -> dict[str, Knob]:
+    return {name: knob for knob in knobs for name in (knob.name, *knob.aliases)}
+
+
+def switched_off(knobs: Iterable[Knob]) -> dict[str, int]:
+    """The values of the knobs that older files and other programs' tables do not know."""
+    return {knob.name: knob.off for knob in knobs if knob.off is not None}
+
+
+def read_values(
+    items: Iterable[tuple[Any, Any]], knobs: Iterable[Knob], where: str = ""
+) -> dict[str, int]:
     """Keys in any spelling, and numbers or their text, as `auto_*` keys and ints.
 
     The error has a line for each fault, which starts with `where`.
     """
+    known = spellings(knobs)
     values: dict[str, int] = {}
     spelled: dict[str, str] = {}
     faults: list[str] = []
     for name, value in items:
         if len(faults) == MAX_FAULTS:
             break
-        key = SPELLINGS.get(name)
-        if key is None:
-            faults.append(_unknown_key(name))
-        elif key in spelled:
-            also = "" if spelled[key] == name else f", once as {spelled[key]}"
+        knob = known.get(name)
+        if knob is None:
+            faults.append(_unknown_key(name, known))
+        elif knob.name in spelled:
+            also = "" if spelled[knob.name] == name else f", once as {spelled[knob.name]}"
             faults.append(f"{name} is given twice{also}; keep one")
         else:
-            spelled[key] = name
+            spelled[knob.name] = name
             number = whole_number(value)
-            low, high = KNOBS[key].low, KNOBS[key].high
-            if number is not None and low <= number <= high:
-                values[key] = number
+            if number is not None and knob.low <= number <= knob.high:
+                values[knob.name] = number
             else:
-                wanted = "128 or 256" if key == "auto_grf" else f"a whole number, {low} to {high}"
+                wanted = f"a whole number, {knob.low} to {knob.high}"
                 faults.append(f"{name} must be {wanted}, not {describe(value)}")
     if faults:
         raise InputError("\n".join(where + fault for fault in faults))
@@ -67,10 +74,10 @@ def describe(value: object) -> str:
     return "nothing" if text == "''" else text if len(text) <= 60 else text[:57] + "..."
 
 
-def _unknown_key(name: object) -> str:
+def _unknown_key(name: object, known: Collection[str]) -> str:
     text = str(name)[:60].lower()
-    if f"auto_{text}" in KEYS:
+    if f"auto_{text}" in known:
         nearest = f"auto_{text}"
     else:
-        (nearest,) = difflib.get_close_matches(text, SPELLINGS, n=1, cutoff=0)
+        (nearest,) = difflib.get_close_matches(text, known, n=1, cutoff=0)
     return f"unknown key {describe(name)}; the nearest known one is {nearest}"

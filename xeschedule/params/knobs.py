@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import ClassVar, Protocol
+
+from xeschedule.payloads.problem import Problem
 
 
 @dataclass(frozen=True)
@@ -19,3 +22,11 @@ class Knob:
     aliases: tuple[str, ...] = ()  # other spellings that files may use
     weight: float = 1.0  # how far apart the tuner takes two values to be, for each doubling
     off: int | None = None  # its value in a stored entry that was written without it
+
+
+class Tunable(Protocol):
+    """What files need to know of a kind of kernel."""
+
+    name: ClassVar[str]
+    knobs: ClassVar[tuple[Knob, ...]]
+    problems: ClassVar[tuple[type[Problem], ...]]

@@ -6,7 +6,7 @@ import dataclasses
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from xeschedule.errors import InputError
 
@@ -20,11 +20,18 @@ FUNCTION = "payload"
 DEFAULT_OP = "matmul"
 
 
+def flag(default: Any, text: str) -> Any:
+    """A problem's field, with its line in --help. That of a true default describes --no-FIELD."""
+    return dataclasses.field(default=default, metadata={"help": text})
+
+
 @dataclasses.dataclass(frozen=True)
 class Problem(ABC):
     """The positional fields are the values of `--sizes`, and each of the others is a flag."""
 
     op: ClassVar[str]  # the value of --op
+    default_sizes: ClassVar[tuple[int, ...]] = ()  # without any, --sizes must be given
+    elastic: ClassVar[tuple[str, ...]] = ()  # the fields behind its kind's elastic axes
 
     @abstractmethod
     def program(self, kinds: Sequence[Matcher]) -> Program:

@@ -6,14 +6,18 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from xeschedule.kinds.kind import Estimate, Kind, Triple
-from xeschedule.kinds.matmul import cost, defaults, rules, space
+from xeschedule.kinds.matmul import cost, defaults, lighthouse, rules, space
 from xeschedule.kinds.matmul.contraction import KIND, contraction_of
+from xeschedule.kinds.matmul.counted import unforeseen_seconds
 from xeschedule.kinds.matmul.knobs import KNOBS
 from xeschedule.kinds.matmul.match import match_matmul
+from xeschedule.kinds.matmul.outline import outline_of
 from xeschedule.kinds.matmul.problem import Matmul
 from xeschedule.kinds.matmul.tiling import Tiling
 from xeschedule.params.record import Params
 from xeschedule.params.space import Floats, Space
+from xeschedule.params.tables import Tables
+from xeschedule.params.tuned import Outline
 from xeschedule.payloads.graph import Computed
 from xeschedule.payloads.payload import Payload
 from xeschedule.payloads.planner import Match, Planner
@@ -63,6 +67,22 @@ class MatmulKind(Kind):
         self, spec: KernelSpec, params: Params, target: Target, spill_bytes: int | None = None
     ) -> Estimate:
         return cost.estimate(contraction_of(spec).problem, params, target, spill_bytes)
+
+    def outline(self, spec: KernelSpec) -> Outline:
+        return outline_of(contraction_of(spec))
+
+    @property
+    def tables(self) -> Tables:
+        return lighthouse
+
+    def reordered(self, spec: KernelSpec, points: Space) -> Space:
+        return space.grouped(points, contraction_of(spec).problem)
+
+    def unforeseen_seconds(
+        self, spec: KernelSpec, params: Params, target: Target, counted: Mapping[str, float]
+    ) -> float:
+        terms = self.estimate(spec, params, target, 0).terms
+        return unforeseen_seconds(contraction_of(spec).problem, params, target, counted, terms)
 
     def build(self, spec: KernelSpec, params: Params | None, name: str) -> ir.Module:
         from xeschedule.kinds.matmul.linalg import build_matmul

@@ -7,7 +7,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING
 
 from xeschedule.errors import InputError, unknown
-from xeschedule.payloads.problem import FUNCTION, Problem
+from xeschedule.payloads.problem import FUNCTION, Problem, flag
 from xeschedule.program.dtypes import ITEM_BYTES
 from xeschedule.targets import MAX_HEIGHT, MAX_WIDTH
 
@@ -32,19 +32,21 @@ class Matmul(Problem):
     """
 
     op = "matmul"
+    default_sizes = (4096, 4096, 4096)
+    elastic = ("m", "batch")
 
     m: int
     n: int
     k: int
     _: KW_ONLY
-    dtype: str = "f16"
-    out_dtype: str = "f32"
-    bias: bool = False
-    activation: str | None = None
-    accumulate: bool = True
-    transpose_a: bool = False
-    transpose_b: bool = False
-    batch: int | None = None
+    dtype: str = flag("f16", f"of A and B: {', '.join(INPUT_TYPES)}")
+    out_dtype: str = flag("f32", f"of C and bias: {', '.join(OUTPUT_TYPES)}")
+    bias: bool = flag(False, "add a vector of length N")
+    activation: str | None = flag(None, f"applied last: {', '.join(ACTIVATIONS)}")
+    accumulate: bool = flag(True, "C = A * B in place of C += A * B")
+    transpose_a: bool = flag(False, "A is stored KxM")
+    transpose_b: bool = flag(False, "B is stored NxK")
+    batch: int | None = flag(None, "a leading dimension on A, B and C")
 
     def __post_init__(self) -> None:
         self._require_positive("m", "n", "k", *([] if self.batch is None else ["batch"]))
