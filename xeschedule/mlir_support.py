@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 
 from mlir import ir
 
@@ -23,10 +23,18 @@ def new_context() -> AbstractContextManager[ir.Context]:
 
 
 def fresh_context() -> ir.Context:
-    """Without threads, so that a forked child can use it too."""
+    """Without threads, which one kernel has no use for, and which would keep us from forking."""
     context = ir.Context()
     context.enable_multithreading(False)
     return context
+
+
+def try_parsing(text: bytes) -> None:
+    """Returns whether or not the text is valid, unless it crashes the parser."""
+    context = fresh_context()
+    context.allow_unregistered_dialects = True
+    with suppress(Exception):
+        ir.Module.parse(text, context)
 
 
 def find(root: ir.Operation | ir.OpView | ir.Module, *names: str) -> list[ir.Operation]:

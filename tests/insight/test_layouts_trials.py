@@ -15,7 +15,7 @@ from support import ROOT, cli
 from xeschedule.insight.conversions import Layout, Movement
 from xeschedule.insight.layouts import kernels, report, trial
 from xeschedule.insight.layouts.files import Conversion
-from xeschedule.tuner.workers import Worker
+from xeschedule.isolation.workers import Worker
 
 DRAWS = int(os.environ.get("XESCHEDULE_DRAWS", "8"))
 EXAMPLE = ROOT / "examples/conversions.yaml"

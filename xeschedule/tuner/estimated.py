@@ -16,7 +16,7 @@ from xeschedule.targets import DPAS_K, DPAS_M, DPAS_N, ENGINES_PER_CORE
 from xeschedule.tuner.evaluator import CompilingEvaluator, Subject, Verdict
 from xeschedule.tuner.records import Evaluation, Trial
 from xeschedule.tuner.tasks import Runner
-from xeschedule.tuner.workers import Failure, Worker
+from xeschedule.isolation.workers import Failure, Worker
 
 
 class ModelEvaluator(CompilingEvaluator):

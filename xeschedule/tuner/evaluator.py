@@ -22,7 +22,7 @@ from xeschedule.targets import Target
 from xeschedule.tools import cache_folder
 from xeschedule.tuner.records import Evaluation, Source, Trial
 from xeschedule.tuner.tasks import Compiler
-from xeschedule.tuner.workers import Failure, Pool, Worker
+from xeschedule.isolation.workers import Failure, Pool, Worker
 
 BUILD_SECONDS = 120.0
 CHECK_SECONDS = 900.0  # The first check works out the reference.

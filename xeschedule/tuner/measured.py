@@ -15,7 +15,7 @@ from xeschedule.tools import cache_folder
 from xeschedule.tuner.evaluator import CompilingEvaluator, Subject, Verdict
 from xeschedule.tuner.records import Evaluation, Trial, fastest_first
 from xeschedule.tuner.tasks import Runner
-from xeschedule.tuner.workers import Failure, Pool, Worker
+from xeschedule.isolation.workers import Failure, Pool, Worker
 
 if TYPE_CHECKING:
     from xeschedule.runtime.devices import Device

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from xeschedule.tuner.evaluator import Evaluator
 from xeschedule.tuner.records import Evaluation, Trial
 from xeschedule.tuner.study import Claim, Study
-from xeschedule.tuner.workers import Terminated
+from xeschedule.isolation.workers import Terminated
 
 TICK = 0.1  # seconds between looks at Ctrl-C, and at peers
 PATIENCE = 20.0  # seconds to wait for the last trials of peers, so as to report on them too

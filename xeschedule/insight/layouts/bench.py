@@ -14,7 +14,7 @@ from xeschedule.program.dtypes import NUMPY_TYPES
 from xeschedule.runtime.devices import Device
 from xeschedule.runtime.session import Session
 from xeschedule.runtime.timing import time_kernels
-from xeschedule.tuner.workers import Failure, Worker
+from xeschedule.isolation.workers import Failure, Worker
 
 BUILD_SECONDS, RUN_SECONDS = 120.0, 20.0
 

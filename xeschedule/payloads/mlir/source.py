@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import binascii
 import codecs
-import contextlib
 import io
 import re
 from collections.abc import Iterator, Mapping
@@ -15,8 +14,8 @@ from typing import Any, BinaryIO
 from mlir import ir
 
 from xeschedule.errors import InputError
-from xeschedule.isolation import in_child_process
-from xeschedule.mlir_support import copy_module, find, fresh_context, in_context
+from xeschedule.isolation.forks import isolated
+from xeschedule.mlir_support import copy_module, find, fresh_context, in_context, try_parsing
 from xeschedule.payloads import advice
 
 BYTECODE_MAGIC = b"ML\xefR"
@@ -66,14 +65,14 @@ class Source:
             raise InputError(f"{name} is empty; it should hold an MLIR module")
         if b"\0" in text and not text.startswith(BYTECODE_MAGIC):
             raise InputError(f"{name} is neither MLIR text in UTF-8 nor MLIR bytecode")
-        if _crashes_parser(context := _new_context(), text):
+        if _crashes_parser(text):
             if text.startswith(BYTECODE_MAGIC):
                 raise InputError(f"{name}: invalid MLIR. {advice.for_bytecode(text)}")
             raise InputError(
                 f"{name}: invalid MLIR: it crashes the parser; see whether the file was cut short, "
                 "nests very deeply or has a shape whose size overflows 64 bits"
             )
-        return _parse(name, text, blobs, context)
+        return _parse(name, text, blobs)
 
     def whole_module(self) -> ir.Module:
         if self.text is None:
@@ -163,11 +162,9 @@ def _parse_in(context: ir.Context, text: bytes) -> ir.Module:
         context.allow_unregistered_dialects = allowed
 
 
-def _parse(
-    name: str, text: bytes, blobs: Mapping[str, Blob], context: ir.Context | None = None
-) -> Source:
+def _parse(name: str, text: bytes, blobs: Mapping[str, Blob]) -> Source:
     try:
-        return Source(name, _parse_in(context or _new_context(), text), text, blobs)
+        return Source(name, _parse_in(_new_context(), text), text, blobs)
     except ir.MLIRError as error:
         failure = error
     if text.startswith(BYTECODE_MAGIC):
@@ -179,16 +176,10 @@ def _parse(
     raise _invalid(name, failure)
 
 
-def _crashes_parser(context: ir.Context, text: bytes) -> bool:
-    """Try it in a child process: MLIR meets some malformed input with an assertion."""
-
-    def parse() -> bytes:
-        with contextlib.suppress(Exception):  # What is only refused is reported by the real parse.
-            _parse_in(context, text)
-        return b""
-
+def _crashes_parser(text: bytes) -> bool:
+    """Try it in another process: MLIR meets some malformed input with an assertion."""
     try:
-        in_child_process(parse)
+        isolated(try_parsing, text)
     except RuntimeError:
         return True
     return False

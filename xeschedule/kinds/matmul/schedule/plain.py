@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from mlir import ir
 
-from xeschedule.isolation import in_child_process
+from xeschedule.isolation.forks import isolated
 from xeschedule.kinds.matmul.epilogue import SCALAR_OPS
 from xeschedule.kinds.matmul.problem import OUTPUT_TYPES
 from xeschedule.kinds.matmul.schedule.plan import Boundary, MatmulPlan
@@ -22,7 +22,7 @@ from xeschedule.mlir_support import (
 )
 from xeschedule.program.program import Program
 from xeschedule.schedule.scalars import needs_f32
-from xeschedule.schedule.sequence import build_schedule, interpret
+from xeschedule.schedule.sequence import interpret, print_schedule
 from xeschedule.schedule.symbols import callers_of, has_tensors, symbols_of
 
 FRAME = (
@@ -96,10 +96,9 @@ def why_not_plain(module: ir.Module, program: Program, plan: MatmulPlan) -> str 
         return "its transpose after the matmul"
     if any(len(users(result)) != 1 for result in matmuls[0].results):
         return "the several uses of its matmul"
-    text = str(module)  # The caller's context may rely on threads, which a child does not have.
+    schedule = print_schedule(plan, plan.steps_between("initial", "bufferized"))
     try:
-        with new_context():
-            in_child_process(lambda: _dry_run(ir.Module.parse(text), program.name, plan))
+        isolated(_dry_run, str(module), schedule, program.name, plan.boundary)
     except RuntimeError:
         return "ops that do not fuse into one kernel of 16-bit tiles summed in f32"
     return None
@@ -138,13 +137,13 @@ def _source(value: ir.Value) -> list[str]:
     return [op.name, *_source(op.operands[0])] if op and op.name in LINALG else []
 
 
-def _dry_run(module: ir.Module, name: str, plan: MatmulPlan) -> bytes:
+def _dry_run(payload: str, schedule: str, name: str, boundary: Boundary) -> None:
     """Raises unless all of the function's work ends up in one forall, with one store."""
-    interpret(build_schedule(plan, plan.steps_between("initial", "bufferized")), module)
-    function = symbols_of(module)[name]
-    (forall,) = find(function, "scf.forall")
-    scope = forall if plan.boundary is Boundary.COPIED else function
-    stray = find(scope, "memref.alloc", "memref.copy")
-    if stray or len(find(forall, "vector.transfer_write")) != 1:
-        raise ValueError("not fused")
-    return b""
+    with new_context():
+        interpret(ir.Module.parse(schedule), module := ir.Module.parse(payload))
+        function = symbols_of(module)[name]
+        (forall,) = find(function, "scf.forall")
+        scope = forall if boundary is Boundary.COPIED else function
+        stray = find(scope, "memref.alloc", "memref.copy")
+        if stray or len(find(forall, "vector.transfer_write")) != 1:
+            raise ValueError("not fused")

@@ -9,7 +9,7 @@ import pytest
 from tuner_fakes import Mishaps, alive, wait_for
 
 from xeschedule.errors import XeScheduleError
-from xeschedule.tuner.workers import Failure, Worker
+from xeschedule.isolation.workers import Failure, Worker
 
 
 @pytest.fixture
@@ -60,7 +60,7 @@ def test_closing_ends_a_call_under_way(worker, tmp_path):
 def test_a_hung_worker_and_its_child_die_with_their_parent(tmp_path):
     note = tmp_path / "pids"
     script = (
-        "import sys, tuner_fakes; from xeschedule.tuner.workers import Worker; "
+        "import sys, tuner_fakes; from xeschedule.isolation.workers import Worker; "
         "Worker(tuner_fakes.Mishaps).call('hang', sys.argv[1], deadline=600)"
     )
     environment = {**os.environ, "PYTHONPATH": str(Path(__file__).parent)}

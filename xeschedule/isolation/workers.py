@@ -11,36 +11,39 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterator, Sequence
-from multiprocessing import Pipe
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from xeschedule.errors import CompileError, InputError, WrongResultError, XeScheduleError
-from xeschedule.tuner.records import Outcome
 
 START_SECONDS = 600.0  # Starting may take reading a large module, and making its data.
+ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OPENBLAS", "OMP", "MKL")}
+
+Mishap = Literal["build-error", "crash", "timeout", "wrong-result"]
 
 
-class Failure(Exception):
-    """A candidate's fault, as opposed to the tuner's or the machine's."""
+class Failure(RuntimeError):
+    """The fault of what a call was given, as opposed to ours or the machine's."""
 
-    def __init__(self, outcome: Outcome, detail: str) -> None:
+    def __init__(self, outcome: Mishap, detail: str) -> None:
         super().__init__(detail)
         self.outcome = outcome
 
 
 class Terminated(XeScheduleError):
-    """Somebody told a worker to end, which says nothing of the candidate that it had."""
+    """Somebody told a worker to end, which says nothing of the call that it had."""
 
 
 class Worker:
     """Keeps `kind(*arguments)` in a process that starts with the first call.
 
     One thread at a time may call. Any thread may close it, which ends a call under way.
+    Without `threads`, NumPy starts none in it, so that it may fork.
     """
 
-    def __init__(self, kind: type, *arguments: object) -> None:
+    def __init__(self, kind: type, *arguments: object, threads: bool = True) -> None:
         self._recipe = (kind, arguments)
+        self._variables = {} if threads else ONE_THREAD
         self._process: subprocess.Popen[bytes] | None = None
         self._closed = False
         self._guard = threading.Lock()  # of the two above
@@ -60,6 +63,8 @@ class Worker:
             self._stop()
 
     def _start(self) -> None:
+        from multiprocessing import Pipe  # which is slow to import
+
         with self._guard:
             if self._closed:
                 raise XeScheduleError("the worker is closed")
@@ -67,13 +72,13 @@ class Worker:
             self._log = tempfile.TemporaryFile()  # noqa: SIM115 (_stop closes it)
             with theirs:
                 self._process = subprocess.Popen(
-                    [*_interpreter(), "-m", "xeschedule.tuner.worker", str(theirs.fileno())],
+                    [*_interpreter(), "-m", "xeschedule.isolation.worker", str(theirs.fileno())],
                     stdin=subprocess.PIPE,  # Nothing is written: see worker.die_with_parent.
                     stdout=self._log,
                     stderr=self._log,
                     pass_fds=[theirs.fileno()],
                     start_new_session=True,  # Ctrl-C is for the parent to handle.
-                    env=_environment(),
+                    env=_environment() | self._variables,
                 )
         try:
             self._ask(self._recipe, "start", START_SECONDS)
@@ -94,6 +99,9 @@ class Worker:
             if process and process.returncode in (-signal.SIGTERM, -signal.SIGINT):
                 raise Terminated(f"a worker was ended from outside{how}") from None
             raise Failure("crash", f"the worker died in the {step} step{how}") from None
+        except BaseException:  # such as Ctrl-C. The next call must not get this one's answer.
+            self._stop()
+            raise
         if error is None:
             return answer
         if issubclass(error, CompileError):
@@ -122,7 +130,7 @@ class Worker:
             words = " ".join(log.read().decode(errors="replace").split())
         status = process.returncode or 0
         how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-        return f" ({how})" + f": {words}" * bool(words)
+        return f" ({how}): {words}" if words else f" ({how})"
 
 
 class Pool:
@@ -145,6 +153,10 @@ class Pool:
     def close(self) -> None:
         for worker in self.workers:
             worker.close()
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0))
 
 
 def _interpreter() -> list[str]:

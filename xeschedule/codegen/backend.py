@@ -1,0 +1,31 @@
+"""LLVM's optimizer and SPIR-V back end, by way of llvmlite. It needs nothing of MLIR."""
+
+from __future__ import annotations
+
+import llvmlite.binding as llvmlite
+
+TRIPLE = "spirv64-unknown-unknown"
+
+llvmlite.initialize_all_targets()
+llvmlite.initialize_all_asmprinters()
+
+
+def generate(llvm_ir: str) -> bytes:
+    """Call it once in a process.
+
+    The back end ends its process on what it cannot take. It also keeps block labels in static
+    memory, so that a later kernel of the same process can come out with clashing ids.
+    """
+    module = llvmlite.parse_assembly(llvm_ir, llvmlite.create_context())
+    # Above level 0, code generation writes SPIR-V that spirv-val rejects.
+    machine = llvmlite.Target.from_triple(TRIPLE).create_target_machine(opt=0)
+    module.triple, module.data_layout = TRIPLE, str(machine.target_data)
+    _optimize(module, machine)
+    return machine.emit_object(module)
+
+
+def _optimize(module: llvmlite.ModuleRef, machine: llvmlite.TargetMachine) -> None:
+    options = llvmlite.create_pipeline_tuning_options(speed_level=2)
+    options.loop_unrolling = options.loop_vectorization = options.slp_vectorization = False
+    builder = llvmlite.create_pass_builder(machine, options)
+    builder.getModulePassManager().run(module, builder)
