@@ -27,6 +27,7 @@ WIDEN = (
     "arith-emulate-unsupported-floats source-types=bf16 target-type=f32",
     "arith-expand include-bf16=true",
 )
+TILE_TYPES = ("f32", "f16", "bf16", "i1")
 
 
 class LlvmAdapter(Protocol):
@@ -38,7 +39,9 @@ class LlvmAdapter(Protocol):
     last_passes: tuple[str, ...]
     bf16_passes: tuple[str, ...]  # before layouts, when the result is bf16
 
-    def lay_out_result(self, kernel: Handle, layout: TileLayout, shape: Pair) -> None:
+    def lay_out_result(
+        self, kernel: Handle, layout: TileLayout, shape: Pair, dtypes: Sequence[str] = TILE_TYPES
+    ) -> None:
         """For the accumulator and the epilogue. The calls for A and B come later, and win."""
 
     def lay_out_load(self, load: Handle, layout: TileLayout, descriptor: bool) -> None: ...
@@ -71,14 +74,14 @@ class Llvm22:
     last_passes: tuple[str, ...] = ()
     bf16_passes: tuple[str, ...] = ()
 
-    def lay_out_result(self, kernel: Handle, layout: TileLayout, shape: Pair) -> None:
-        types = [
-            ir.VectorType.get(shape, element_type(name)) for name in ("f32", "f16", "bf16", "i1")
-        ]
+    def lay_out_result(
+        self, kernel: Handle, layout: TileLayout, shape: Pair, dtypes: Sequence[str] = TILE_TYPES
+    ) -> None:
+        types = [ir.VectorType.get(shape, element_type(name)) for name in dtypes]
         self.lay_out_value(
             transform.merge_handles([match(kernel, result=t) for t in types]), layout
         )
-        loads = [match(kernel, "xegpu.load_nd", result=each) for each in types[:-1]]
+        loads = [match(kernel, "xegpu.load_nd", result=each) for each in types if _is_float(each)]
         with for_each(transform.merge_handles([*loads, match(kernel, "xegpu.store_nd")])) as access:
             annotate(access, "layout", ir.Attribute.parse(str(layout)))
         with for_each(transform.merge_handles(loads)) as load:
@@ -139,7 +142,9 @@ class Llvm23:
     # Its own pipeline would round with SPV_KHR_bfloat16, which no device at hand can check.
     bf16_passes: tuple[str, ...] = WIDEN
 
-    def lay_out_result(self, kernel: Handle, layout: TileLayout, shape: Pair) -> None:
+    def lay_out_result(
+        self, kernel: Handle, layout: TileLayout, shape: Pair, dtypes: Sequence[str] = TILE_TYPES
+    ) -> None:
         self._anchor(match(kernel, "xegpu.store_nd"), layout)
         self._anchor(match(kernel, "xegpu.dpas"), layout, 2)
 
@@ -168,6 +173,10 @@ class Llvm23:
         attributes["index"] = ir.IntegerAttr.get(element_type("i64"), index)
         attributes["operandSegmentSizes"] = ir.DenseI32ArrayAttr.get([1, 0, 0, 0])
         _create("set_anchor_layout", ops, [], **attributes)
+
+
+def _is_float(type: ir.Type) -> bool:
+    return isinstance(type.element_type, ir.FloatType)
 
 
 def _producer(op: Handle, operand: int) -> Handle:

@@ -9,27 +9,30 @@ from collections.abc import Callable, Mapping, Sequence
 from mlir import ir
 from mlir.dialects import arith
 
-from xeschedule.mlir_support import element_type, index_constant, producer
+from xeschedule.mlir_support import element_type, producer
+from xeschedule.program.dtypes import INTEGERS
 from xeschedule.program.expr import Constant, Expr, post_order
 from xeschedule.program.indices import DataIndex, IndexOp, Polynomial, at_most
-from xeschedule.program.ops import PREDICATES, Op
+from xeschedule.program.ops import PREDICATES, Op, is_op
 
 
 def emit(
     roots: Sequence[Expr],
     known: Mapping[Expr, ir.Value],
     other: Callable[[Expr, list[ir.Value]], ir.Value] | None = None,
+    index_type: str = "index",
 ) -> list[ir.Value]:
     """The value of each root, computed at the insertion point.
 
     Each variable, load and reduction is either `known`, or made by `other` from its operands.
+    With another `index_type`, all integers have that type, and must fit it.
     """
     values = dict(known)
     for expr in post_order(roots, lambda each: () if each in known else each.operands):
         if expr not in known:
             operands = [values[each] for each in expr.operands]
             if isinstance(expr, Constant | Op | Polynomial | IndexOp | DataIndex):
-                values[expr] = _emit(expr, operands)
+                values[expr] = _emit(expr, operands, index_type)
             elif other:
                 values[expr] = other(expr, operands)
     return [values[root] for root in roots]
@@ -46,17 +49,18 @@ def needs_f32(op: str, type: ir.Type) -> bool:
     return isinstance(type, ir.F16Type) and op.startswith("math.")
 
 
-def _emit(expr: Expr, operands: list[ir.Value]) -> ir.Value:
+def _emit(expr: Expr, operands: list[ir.Value], index_type: str) -> ir.Value:
+    is_narrowed = index_type != "index" and expr.dtype in INTEGERS and expr.dtype != "i1"
     if isinstance(expr, Constant):
-        return constant(element_type(expr.dtype), expr.value)
-    if isinstance(expr, DataIndex):
+        return constant(element_type(index_type if is_narrowed else expr.dtype), expr.value)
+    if isinstance(expr, DataIndex) or (is_narrowed and is_op(expr, "arith.index_cast")):
         return operands[0]
     if isinstance(expr, Polynomial):
         terms = []
         for places, coefficient in expr.label:
             factors = [operands[place] for place in places]
             if coefficient != 1 or not factors:
-                factors.append(index_constant(coefficient))
+                factors.append(constant(element_type(index_type), coefficient))
             terms.append(functools.reduce(arith.muli, factors))
         return functools.reduce(arith.addi, terms)
     if isinstance(expr, IndexOp):

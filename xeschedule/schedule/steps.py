@@ -24,13 +24,18 @@ from xeschedule.schedule.plan import Plan
 from xeschedule.targets import LANES
 
 
-def outline_forall(function: Handle, plan: Plan) -> Handle:
+def outline_forall(function: Handle, plan: Plan, merged: int = 0) -> Handle:
     """Make a kernel of the function's one forall, with a workgroup for each iteration.
 
-    Returns the module.
+    A forall of more than three dimensions has `merged` further ones in z. Returns the module.
     """
     # gpu.map_forall_to_blocks would be shorter, but it enforces CUDA's limits on the grid.
     grid = loop.loop_forall_to_parallel([any_op()], only(match(function, "scf.forall")))
+    if merged:
+        groups = [",".join(map(str, range(merged + 1))), merged + 1, merged + 2]
+        options = " ".join(f"collapsed-indices-{at}={each}" for at, each in enumerate(groups))
+        function = run_passes(function, f"test-scf-parallel-loop-collapsing {options}")
+        grid = match(function, "scf.parallel")
     same = "map = (d0) -> (d0), bound = (d0) -> (d0)"
     axes = [f"#gpu.loop_dim_map<processor = block_{axis}, {same}>" for axis in plan.grid_axes]
     annotate(grid, "mapping", ir.Attribute.parse(f"[{', '.join(axes)}]"))

@@ -27,217 +27,219 @@ module attributes {transform.with_named_sequence} {
     %11 = transform.structured.match ops{["scf.forall"]} in %5 : (!transform.any_op) -> !transform.any_op
     %12 = transform.structured.match ops{["linalg.fill", "linalg.transpose"]} in %5 : (!transform.any_op) -> !transform.any_op
     %fused_op_0, %new_containing_op_1 = transform.structured.fuse_into_containing_op %12 into %11 : (!transform.any_op, !transform.any_op) -> (!transform.any_op, !transform.any_op)
-    %13 = transform.structured.match ops{["linalg.matmul"]} in %5 : (!transform.any_op) -> !transform.any_op
-    %tiled_linalg_op, %loops = transform.structured.tile_using_for %13 tile_sizes [0, 0, 32] : (!transform.any_op) -> (!transform.any_op, !transform.any_op)
-    transform.apply_patterns to %5 {
+    %13 = transform.structured.match ops{["func.func"]} attributes {sym_name = "payload"} in %arg0 : (!transform.any_op) -> !transform.any_op
+    %14 = transform.split_handle %13 {pass_through_empty_handle = false} : (!transform.any_op) -> !transform.any_op
+    %15 = transform.structured.match ops{["linalg.matmul"]} in %14 : (!transform.any_op) -> !transform.any_op
+    %tiled_linalg_op, %loops = transform.structured.tile_using_for %15 tile_sizes [0, 0, 32] : (!transform.any_op) -> (!transform.any_op, !transform.any_op)
+    transform.apply_patterns to %14 {
       transform.apply_patterns.tensor.fold_tensor_empty
     } : !transform.any_op
-    transform.apply_patterns to %5 {
+    transform.apply_patterns to %14 {
       transform.apply_patterns.canonicalization
     } : !transform.any_op
-    transform.apply_cse to %5 : !transform.any_op
-    %14 = transform.structured.match ops{["func.func"]} attributes {sym_name = "payload"} in %arg0 : (!transform.any_op) -> !transform.any_op
-    %15 = transform.split_handle %14 {pass_through_empty_handle = false} : (!transform.any_op) -> !transform.any_op
-    %16 = transform.structured.match ops{["affine.min"]} in %15 : (!transform.any_op) -> !transform.any_op loc("needs a 16-bit matmul into f32 that 32x32x32 divides; else use xs.lower")
-    %17 = transform.merge_handles %15, %16 : !transform.any_op loc("needs a 16-bit matmul into f32 that 32x32x32 divides; else use xs.lower")
-    %18 = transform.split_handle %17 {pass_through_empty_handle = false} : (!transform.any_op) -> !transform.any_op loc("needs a 16-bit matmul into f32 that 32x32x32 divides; else use xs.lower")
-    %19 = transform.structured.match ops{["linalg.matmul", "linalg.batch_matmul"]} in %15 : (!transform.any_op) -> !transform.any_op loc("needs a 16-bit matmul into f32 that 32x32x32 divides; else use xs.lower")
-    transform.structured.vectorize %19 {create_named_contraction} : !transform.any_op loc("needs a 16-bit matmul into f32 that 32x32x32 divides; else use xs.lower")
-    %20 = transform.structured.match ops{["vector.contract"]} filter_operand_types = [vector<32x32xf16>, vector<32x32xf16>, vector<32x32xf32>] in %15 : (!transform.any_op) -> !transform.any_op loc("needs a 16-bit matmul into f32 that 32x32x32 divides; else use xs.lower")
-    %21 = transform.structured.match ops{["vector.contract"]} filter_operand_types = [vector<32x32xbf16>, vector<32x32xbf16>, vector<32x32xf32>] in %15 : (!transform.any_op) -> !transform.any_op loc("needs a 16-bit matmul into f32 that 32x32x32 divides; else use xs.lower")
-    %22 = transform.merge_handles %20, %21 : !transform.any_op loc("needs a 16-bit matmul into f32 that 32x32x32 divides; else use xs.lower")
-    %23 = transform.split_handle %22 {pass_through_empty_handle = false} : (!transform.any_op) -> !transform.any_op loc("needs a 16-bit matmul into f32 that 32x32x32 divides; else use xs.lower")
-    %24 = transform.structured.match interface{LinalgOp} in %15 : (!transform.any_op) -> !transform.any_op
-    transform.structured.vectorize %24 : !transform.any_op
-    %25 = transform.apply_registered_pass "canonicalize" with options = {"disable-patterns" = "CanonicalizeContractAdd<mlir::arith::AddFOp>"} to %15 : (!transform.any_op) -> !transform.any_op
-    transform.apply_cse to %25 : !transform.any_op
-    %26 = transform.structured.match ops{["scf.for"]} in %25 : (!transform.any_op) -> !transform.any_op
-    transform.loop.hoist_loop_invariant_subsets %26 : !transform.any_op
-    %27 = transform.apply_registered_pass "canonicalize" with options = {"disable-patterns" = "CanonicalizeContractAdd<mlir::arith::AddFOp>"} to %25 : (!transform.any_op) -> !transform.any_op
+    transform.apply_cse to %14 : !transform.any_op
+    %16 = transform.structured.match ops{["func.func"]} attributes {sym_name = "payload"} in %arg0 : (!transform.any_op) -> !transform.any_op
+    %17 = transform.split_handle %16 {pass_through_empty_handle = false} : (!transform.any_op) -> !transform.any_op
+    %18 = transform.structured.match ops{["affine.min"]} in %17 : (!transform.any_op) -> !transform.any_op loc("needs a 16-bit matmul into f32 that 32x32x32 divides; else use xs.lower")
+    %19 = transform.merge_handles %17, %18 : !transform.any_op loc("needs a 16-bit matmul into f32 that 32x32x32 divides; else use xs.lower")
+    %20 = transform.split_handle %19 {pass_through_empty_handle = false} : (!transform.any_op) -> !transform.any_op loc("needs a 16-bit matmul into f32 that 32x32x32 divides; else use xs.lower")
+    %21 = transform.structured.match ops{["linalg.matmul", "linalg.batch_matmul"]} in %17 : (!transform.any_op) -> !transform.any_op loc("needs a 16-bit matmul into f32 that 32x32x32 divides; else use xs.lower")
+    transform.structured.vectorize %21 {create_named_contraction} : !transform.any_op loc("needs a 16-bit matmul into f32 that 32x32x32 divides; else use xs.lower")
+    %22 = transform.structured.match ops{["vector.contract"]} filter_operand_types = [vector<32x32xf16>, vector<32x32xf16>, vector<32x32xf32>] in %17 : (!transform.any_op) -> !transform.any_op loc("needs a 16-bit matmul into f32 that 32x32x32 divides; else use xs.lower")
+    %23 = transform.structured.match ops{["vector.contract"]} filter_operand_types = [vector<32x32xbf16>, vector<32x32xbf16>, vector<32x32xf32>] in %17 : (!transform.any_op) -> !transform.any_op loc("needs a 16-bit matmul into f32 that 32x32x32 divides; else use xs.lower")
+    %24 = transform.merge_handles %22, %23 : !transform.any_op loc("needs a 16-bit matmul into f32 that 32x32x32 divides; else use xs.lower")
+    %25 = transform.split_handle %24 {pass_through_empty_handle = false} : (!transform.any_op) -> !transform.any_op loc("needs a 16-bit matmul into f32 that 32x32x32 divides; else use xs.lower")
+    %26 = transform.structured.match interface{LinalgOp} in %17 : (!transform.any_op) -> !transform.any_op
+    transform.structured.vectorize %26 : !transform.any_op
+    %27 = transform.apply_registered_pass "canonicalize" with options = {"disable-patterns" = "CanonicalizeContractAdd<mlir::arith::AddFOp>"} to %17 : (!transform.any_op) -> !transform.any_op
     transform.apply_cse to %27 : !transform.any_op
-    transform.apply_patterns to %27 {
+    %28 = transform.structured.match ops{["scf.for"]} in %27 : (!transform.any_op) -> !transform.any_op
+    transform.loop.hoist_loop_invariant_subsets %28 : !transform.any_op
+    %29 = transform.apply_registered_pass "canonicalize" with options = {"disable-patterns" = "CanonicalizeContractAdd<mlir::arith::AddFOp>"} to %27 : (!transform.any_op) -> !transform.any_op
+    transform.apply_cse to %29 : !transform.any_op
+    transform.apply_patterns to %29 {
       transform.apply_patterns.vector.transfer_permutation_patterns
     } : !transform.any_op
-    %28 = transform.apply_registered_pass "canonicalize" with options = {"disable-patterns" = "CanonicalizeContractAdd<mlir::arith::AddFOp>"} to %27 : (!transform.any_op) -> !transform.any_op
-    transform.apply_cse to %28 : !transform.any_op
-    %29 = transform.structured.match ops{["func.func"]} attributes {sym_name = "payload"} in %arg0 : (!transform.any_op) -> !transform.any_op
-    %30 = transform.split_handle %29 {pass_through_empty_handle = false} : (!transform.any_op) -> !transform.any_op
-    transform.bufferization.eliminate_empty_tensors %30 : !transform.any_op
-    %31 = transform.bufferization.one_shot_bufferize %30 : (!transform.any_op) -> !transform.any_op
-    %32 = transform.apply_registered_pass "canonicalize" with options = {"disable-patterns" = "CanonicalizeContractAdd<mlir::arith::AddFOp>"} to %31 : (!transform.any_op) -> !transform.any_op
-    transform.apply_cse to %32 : !transform.any_op
-    transform.apply_patterns to %32 {
+    %30 = transform.apply_registered_pass "canonicalize" with options = {"disable-patterns" = "CanonicalizeContractAdd<mlir::arith::AddFOp>"} to %29 : (!transform.any_op) -> !transform.any_op
+    transform.apply_cse to %30 : !transform.any_op
+    %31 = transform.structured.match ops{["func.func"]} attributes {sym_name = "payload"} in %arg0 : (!transform.any_op) -> !transform.any_op
+    %32 = transform.split_handle %31 {pass_through_empty_handle = false} : (!transform.any_op) -> !transform.any_op
+    transform.bufferization.eliminate_empty_tensors %32 : !transform.any_op
+    %33 = transform.bufferization.one_shot_bufferize %32 : (!transform.any_op) -> !transform.any_op
+    %34 = transform.apply_registered_pass "canonicalize" with options = {"disable-patterns" = "CanonicalizeContractAdd<mlir::arith::AddFOp>"} to %33 : (!transform.any_op) -> !transform.any_op
+    transform.apply_cse to %34 : !transform.any_op
+    transform.apply_patterns to %34 {
       transform.apply_patterns.memref.fold_memref_alias_ops
     } : !transform.any_op
-    %33 = transform.get_parent_op %32 {deduplicate, op_name = "builtin.module"} : (!transform.any_op) -> !transform.any_op
-    %34 = transform.structured.match ops{["func.func"]} attributes {sym_name = "payload"} in %33 : (!transform.any_op) -> !transform.any_op
-    %35 = transform.split_handle %34 {pass_through_empty_handle = false} : (!transform.any_op) -> !transform.any_op
-    %36 = transform.apply_registered_pass "canonicalize" with options = {"disable-patterns" = "CanonicalizeContractAdd<mlir::arith::AddFOp>"} to %35 : (!transform.any_op) -> !transform.any_op
-    transform.apply_cse to %36 : !transform.any_op
-    %37 = transform.structured.match ops{["scf.forall"]} in %36 : (!transform.any_op) -> !transform.any_op
-    %38 = transform.structured.match ops{["vector.transfer_read", "vector.transfer_write", "linalg.generic", "linalg.fill", "memref.alloc", "memref.copy", "memref.get_global"]} in %37 : (!transform.any_op) -> !transform.any_op
-    %39 = transform.structured.match ops{["vector.transfer_read", "vector.transfer_write", "linalg.generic", "linalg.fill"]} in %37 : (!transform.any_op) -> !transform.any_op
-    %40 = transform.structured.match ops{["vector.transfer_read", "vector.transfer_write", "linalg.generic", "linalg.fill"]} in %36 : (!transform.any_op) -> !transform.any_op
-    %41 = transform.num_associations %39 : (!transform.any_op) -> !transform.param<i64>
-    %42 = transform.num_associations %38 : (!transform.any_op) -> !transform.param<i64>
-    %43 = transform.num_associations %40 : (!transform.any_op) -> !transform.param<i64>
-    transform.match.param.cmpi eq %41, %42 : !transform.param<i64> loc("needs a function that is one matmul and its epilogue; else use xs.lower")
-    transform.match.param.cmpi eq %41, %43 : !transform.param<i64> loc("needs a function that is one matmul and its epilogue; else use xs.lower")
-    %44 = transform.structured.match ops{["func.func"]} attributes {sym_name = "payload"} in %33 : (!transform.any_op) -> !transform.any_op
-    %45 = transform.split_handle %44 {pass_through_empty_handle = false} : (!transform.any_op) -> !transform.any_op
-    %46 = transform.structured.match ops{["scf.forall"]} in %45 : (!transform.any_op) -> !transform.any_op
+    %35 = transform.get_parent_op %34 {deduplicate, op_name = "builtin.module"} : (!transform.any_op) -> !transform.any_op
+    %36 = transform.structured.match ops{["func.func"]} attributes {sym_name = "payload"} in %35 : (!transform.any_op) -> !transform.any_op
+    %37 = transform.split_handle %36 {pass_through_empty_handle = false} : (!transform.any_op) -> !transform.any_op
+    %38 = transform.apply_registered_pass "canonicalize" with options = {"disable-patterns" = "CanonicalizeContractAdd<mlir::arith::AddFOp>"} to %37 : (!transform.any_op) -> !transform.any_op
+    transform.apply_cse to %38 : !transform.any_op
+    %39 = transform.structured.match ops{["scf.forall"]} in %38 : (!transform.any_op) -> !transform.any_op
+    %40 = transform.structured.match ops{["vector.transfer_read", "vector.transfer_write", "linalg.generic", "linalg.fill", "memref.alloc", "memref.copy", "memref.get_global"]} in %39 : (!transform.any_op) -> !transform.any_op
+    %41 = transform.structured.match ops{["vector.transfer_read", "vector.transfer_write", "linalg.generic", "linalg.fill"]} in %39 : (!transform.any_op) -> !transform.any_op
+    %42 = transform.structured.match ops{["vector.transfer_read", "vector.transfer_write", "linalg.generic", "linalg.fill"]} in %38 : (!transform.any_op) -> !transform.any_op
+    %43 = transform.num_associations %41 : (!transform.any_op) -> !transform.param<i64>
+    %44 = transform.num_associations %40 : (!transform.any_op) -> !transform.param<i64>
+    %45 = transform.num_associations %42 : (!transform.any_op) -> !transform.param<i64>
+    transform.match.param.cmpi eq %43, %44 : !transform.param<i64> loc("needs a function that is one matmul and its epilogue; else use xs.lower")
+    transform.match.param.cmpi eq %43, %45 : !transform.param<i64> loc("needs a function that is one matmul and its epilogue; else use xs.lower")
+    %46 = transform.structured.match ops{["func.func"]} attributes {sym_name = "payload"} in %35 : (!transform.any_op) -> !transform.any_op
     %47 = transform.split_handle %46 {pass_through_empty_handle = false} : (!transform.any_op) -> !transform.any_op
-    %48 = transform.loop.forall_to_parallel %47 : (!transform.any_op) -> !transform.any_op
-    %49 = transform.param.constant [#gpu.loop_dim_map<processor = block_y, map = (d0) -> (d0), bound = (d0) -> (d0)>, #gpu.loop_dim_map<processor = block_x, map = (d0) -> (d0), bound = (d0) -> (d0)>] -> !transform.any_param
-    transform.annotate %48 "mapping" = %49 : !transform.any_op, !transform.any_param
-    %50 = transform.apply_registered_pass "convert-parallel-loops-to-gpu" to %45 : (!transform.any_op) -> !transform.any_op
-    %51 = transform.structured.match ops{["gpu.launch"]} in %50 : (!transform.any_op) -> !transform.any_op
-    transform.xegpu.set_gpu_launch_threads %51 threads = [64, 1, 1] : !transform.any_op
-    %52 = transform.apply_registered_pass "lower-affine" to %50 : (!transform.any_op) -> !transform.any_op
-    %53 = transform.apply_registered_pass "canonicalize" with options = {"disable-patterns" = "CanonicalizeContractAdd<mlir::arith::AddFOp>"} to %52 : (!transform.any_op) -> !transform.any_op
-    transform.apply_cse to %53 : !transform.any_op
-    %54 = transform.apply_registered_pass "gpu-launch-sink-index-computations" to %53 : (!transform.any_op) -> !transform.any_op
-    transform.apply_dce to %54 : !transform.any_op
-    %55 = transform.get_parent_op %54 {deduplicate, op_name = "builtin.module"} : (!transform.any_op) -> !transform.any_op
-    %56 = transform.apply_registered_pass "gpu-kernel-outlining" to %55 : (!transform.any_op) -> !transform.any_op
-    %57 = transform.apply_registered_pass "xevm-attach-target" with options = {"chip" = "bmg", "module" = "^payload_kernel$"} to %56 : (!transform.any_op) -> !transform.any_op
-    %58 = transform.structured.match ops{["gpu.module"]} attributes {sym_name = "payload_kernel"} in %57 : (!transform.any_op) -> !transform.any_op
-    %59 = transform.split_handle %58 {pass_through_empty_handle = false} : (!transform.any_op) -> !transform.any_op
-    %60 = transform.apply_registered_pass "convert-vector-to-xegpu" to %59 : (!transform.any_op) -> !transform.any_op
-    %61 = transform.structured.match ops{["gpu.module"]} attributes {sym_name = "payload_kernel"} in %57 : (!transform.any_op) -> !transform.any_op
-    %62 = transform.split_handle %61 {pass_through_empty_handle = false} : (!transform.any_op) -> !transform.any_op
-    %63 = transform.structured.match ops{["scf.for"]} in %62 : (!transform.any_op) -> !transform.any_op
-    transform.apply_licm to %63 : !transform.any_op
-    %64 = transform.structured.match ops{["xegpu.dpas"]} in %62 : (!transform.any_op) -> !transform.any_op
-    %65 = transform.split_handle %64 {pass_through_empty_handle = false} : (!transform.any_op) -> !transform.any_op
-    %66 = transform.structured.match ops{["xegpu.load_nd"]} in %62 : (!transform.any_op) -> !transform.any_op
-    %67 = transform.param.constant #xegpu.cache_hint<cached> -> !transform.any_param
-    transform.annotate %66 "l1_hint" = %67 : !transform.any_op, !transform.any_param
-    %68 = transform.structured.match ops{["xegpu.store_nd"]} in %62 : (!transform.any_op) -> !transform.any_op
-    %69 = transform.param.constant #xegpu.cache_hint<write_back> -> !transform.any_param
+    %48 = transform.structured.match ops{["scf.forall"]} in %47 : (!transform.any_op) -> !transform.any_op
+    %49 = transform.split_handle %48 {pass_through_empty_handle = false} : (!transform.any_op) -> !transform.any_op
+    %50 = transform.loop.forall_to_parallel %49 : (!transform.any_op) -> !transform.any_op
+    %51 = transform.param.constant [#gpu.loop_dim_map<processor = block_y, map = (d0) -> (d0), bound = (d0) -> (d0)>, #gpu.loop_dim_map<processor = block_x, map = (d0) -> (d0), bound = (d0) -> (d0)>] -> !transform.any_param
+    transform.annotate %50 "mapping" = %51 : !transform.any_op, !transform.any_param
+    %52 = transform.apply_registered_pass "convert-parallel-loops-to-gpu" to %47 : (!transform.any_op) -> !transform.any_op
+    %53 = transform.structured.match ops{["gpu.launch"]} in %52 : (!transform.any_op) -> !transform.any_op
+    transform.xegpu.set_gpu_launch_threads %53 threads = [64, 1, 1] : !transform.any_op
+    %54 = transform.apply_registered_pass "lower-affine" to %52 : (!transform.any_op) -> !transform.any_op
+    %55 = transform.apply_registered_pass "canonicalize" with options = {"disable-patterns" = "CanonicalizeContractAdd<mlir::arith::AddFOp>"} to %54 : (!transform.any_op) -> !transform.any_op
+    transform.apply_cse to %55 : !transform.any_op
+    %56 = transform.apply_registered_pass "gpu-launch-sink-index-computations" to %55 : (!transform.any_op) -> !transform.any_op
+    transform.apply_dce to %56 : !transform.any_op
+    %57 = transform.get_parent_op %56 {deduplicate, op_name = "builtin.module"} : (!transform.any_op) -> !transform.any_op
+    %58 = transform.apply_registered_pass "gpu-kernel-outlining" to %57 : (!transform.any_op) -> !transform.any_op
+    %59 = transform.apply_registered_pass "xevm-attach-target" with options = {"chip" = "bmg", "module" = "^payload_kernel$"} to %58 : (!transform.any_op) -> !transform.any_op
+    %60 = transform.structured.match ops{["gpu.module"]} attributes {sym_name = "payload_kernel"} in %59 : (!transform.any_op) -> !transform.any_op
+    %61 = transform.split_handle %60 {pass_through_empty_handle = false} : (!transform.any_op) -> !transform.any_op
+    %62 = transform.apply_registered_pass "convert-vector-to-xegpu" to %61 : (!transform.any_op) -> !transform.any_op
+    %63 = transform.structured.match ops{["gpu.module"]} attributes {sym_name = "payload_kernel"} in %59 : (!transform.any_op) -> !transform.any_op
+    %64 = transform.split_handle %63 {pass_through_empty_handle = false} : (!transform.any_op) -> !transform.any_op
+    %65 = transform.structured.match ops{["scf.for"]} in %64 : (!transform.any_op) -> !transform.any_op
+    transform.apply_licm to %65 : !transform.any_op
+    %66 = transform.structured.match ops{["xegpu.dpas"]} in %64 : (!transform.any_op) -> !transform.any_op
+    %67 = transform.split_handle %66 {pass_through_empty_handle = false} : (!transform.any_op) -> !transform.any_op
+    %68 = transform.structured.match ops{["xegpu.load_nd"]} in %64 : (!transform.any_op) -> !transform.any_op
+    %69 = transform.param.constant #xegpu.cache_hint<cached> -> !transform.any_param
     transform.annotate %68 "l1_hint" = %69 : !transform.any_op, !transform.any_param
-    %70 = transform.structured.match ops{["xegpu.load_nd"]} in %62 : (!transform.any_op) -> !transform.any_op
-    %71 = transform.param.constant #xegpu.cache_hint<cached> -> !transform.any_param
-    transform.annotate %70 "l3_hint" = %71 : !transform.any_op, !transform.any_param
-    %72 = transform.structured.match ops{["xegpu.store_nd"]} in %62 : (!transform.any_op) -> !transform.any_op
-    %73 = transform.param.constant #xegpu.cache_hint<write_back> -> !transform.any_param
+    %70 = transform.structured.match ops{["xegpu.store_nd"]} in %64 : (!transform.any_op) -> !transform.any_op
+    %71 = transform.param.constant #xegpu.cache_hint<write_back> -> !transform.any_param
+    transform.annotate %70 "l1_hint" = %71 : !transform.any_op, !transform.any_param
+    %72 = transform.structured.match ops{["xegpu.load_nd"]} in %64 : (!transform.any_op) -> !transform.any_op
+    %73 = transform.param.constant #xegpu.cache_hint<cached> -> !transform.any_param
     transform.annotate %72 "l3_hint" = %73 : !transform.any_op, !transform.any_param
-    %74 = transform.structured.match filter_result_type = vector<32x32xf32> in %62 : (!transform.any_op) -> !transform.any_op
-    %75 = transform.structured.match filter_result_type = vector<32x32xf16> in %62 : (!transform.any_op) -> !transform.any_op
-    %76 = transform.structured.match filter_result_type = vector<32x32xbf16> in %62 : (!transform.any_op) -> !transform.any_op
-    %77 = transform.structured.match filter_result_type = vector<32x32xi1> in %62 : (!transform.any_op) -> !transform.any_op
-    %78 = transform.merge_handles %74, %75, %76, %77 : !transform.any_op
-    %79 = transform.param.constant #xegpu.layout<sg_layout = [2, 2], sg_data = [16, 16], inst_data = [8, 16]> -> !transform.any_param
-    transform.annotate %78 "layout_result_0" = %79 : !transform.any_op, !transform.any_param
-    %80 = transform.structured.match ops{["xegpu.load_nd"]} filter_result_type = vector<32x32xf32> in %62 : (!transform.any_op) -> !transform.any_op
-    %81 = transform.structured.match ops{["xegpu.load_nd"]} filter_result_type = vector<32x32xf16> in %62 : (!transform.any_op) -> !transform.any_op
-    %82 = transform.structured.match ops{["xegpu.load_nd"]} filter_result_type = vector<32x32xbf16> in %62 : (!transform.any_op) -> !transform.any_op
-    %83 = transform.structured.match ops{["xegpu.store_nd"]} in %62 : (!transform.any_op) -> !transform.any_op
-    %84 = transform.merge_handles %80, %81, %82, %83 : !transform.any_op
-    transform.foreach %84 : !transform.any_op {
+    %74 = transform.structured.match ops{["xegpu.store_nd"]} in %64 : (!transform.any_op) -> !transform.any_op
+    %75 = transform.param.constant #xegpu.cache_hint<write_back> -> !transform.any_param
+    transform.annotate %74 "l3_hint" = %75 : !transform.any_op, !transform.any_param
+    %76 = transform.structured.match filter_result_type = vector<32x32xf32> in %64 : (!transform.any_op) -> !transform.any_op
+    %77 = transform.structured.match filter_result_type = vector<32x32xf16> in %64 : (!transform.any_op) -> !transform.any_op
+    %78 = transform.structured.match filter_result_type = vector<32x32xbf16> in %64 : (!transform.any_op) -> !transform.any_op
+    %79 = transform.structured.match filter_result_type = vector<32x32xi1> in %64 : (!transform.any_op) -> !transform.any_op
+    %80 = transform.merge_handles %76, %77, %78, %79 : !transform.any_op
+    %81 = transform.param.constant #xegpu.layout<sg_layout = [2, 2], sg_data = [16, 16], inst_data = [8, 16]> -> !transform.any_param
+    transform.annotate %80 "layout_result_0" = %81 : !transform.any_op, !transform.any_param
+    %82 = transform.structured.match ops{["xegpu.load_nd"]} filter_result_type = vector<32x32xf32> in %64 : (!transform.any_op) -> !transform.any_op
+    %83 = transform.structured.match ops{["xegpu.load_nd"]} filter_result_type = vector<32x32xf16> in %64 : (!transform.any_op) -> !transform.any_op
+    %84 = transform.structured.match ops{["xegpu.load_nd"]} filter_result_type = vector<32x32xbf16> in %64 : (!transform.any_op) -> !transform.any_op
+    %85 = transform.structured.match ops{["xegpu.store_nd"]} in %64 : (!transform.any_op) -> !transform.any_op
+    %86 = transform.merge_handles %82, %83, %84, %85 : !transform.any_op
+    transform.foreach %86 : !transform.any_op {
     ^bb0(%arg1: !transform.any_op):
-      %151 = transform.param.constant #xegpu.layout<sg_layout = [2, 2], sg_data = [16, 16], inst_data = [8, 16]> -> !transform.any_param
-      transform.annotate %arg1 "layout" = %151 : !transform.any_op, !transform.any_param
+      %153 = transform.param.constant #xegpu.layout<sg_layout = [2, 2], sg_data = [16, 16], inst_data = [8, 16]> -> !transform.any_param
+      transform.annotate %arg1 "layout" = %153 : !transform.any_op, !transform.any_param
     }
-    %85 = transform.merge_handles %80, %81, %82 : !transform.any_op
-    transform.foreach %85 : !transform.any_op {
+    %87 = transform.merge_handles %82, %83, %84 : !transform.any_op
+    transform.foreach %87 : !transform.any_op {
     ^bb0(%arg1: !transform.any_op):
-      %151 = transform.get_producer_of_operand %arg1[0] : (!transform.any_op) -> !transform.any_op
-      %152 = transform.xegpu.set_desc_layout %151 sg_layout = [2, 2] sg_data = [16, 16] inst_data = [8, 16] : (!transform.any_op) -> !transform.any_op
+      %153 = transform.get_producer_of_operand %arg1[0] : (!transform.any_op) -> !transform.any_op
+      %154 = transform.xegpu.set_desc_layout %153 sg_layout = [2, 2] sg_data = [16, 16] inst_data = [8, 16] : (!transform.any_op) -> !transform.any_op
     }
-    %86 = transform.structured.match ops{["xegpu.store_nd"]} in %62 : (!transform.any_op) -> !transform.any_op
-    %87 = transform.get_producer_of_operand %86[1] : (!transform.any_op) -> !transform.any_op
-    %88 = transform.xegpu.set_desc_layout %87 sg_layout = [2, 2] sg_data = [16, 16] inst_data = [8, 16] : (!transform.any_op) -> !transform.any_op
-    %89 = transform.structured.match ops{["xegpu.dpas"]} in %62 : (!transform.any_op) -> !transform.any_op
-    %90 = transform.param.constant #xegpu.layout<sg_layout = [2, 2], sg_data = [16, 16], inst_data = [8, 16]> -> !transform.any_param
-    transform.annotate %89 "layout_cd" = %90 : !transform.any_op, !transform.any_param
-    %91 = transform.get_producer_of_operand %65[0] : (!transform.any_op) -> !transform.any_op
-    %92 = transform.get_parent_op %65 {allow_empty_results, op_name = "scf.for"} : (!transform.any_op) -> !transform.any_op
-    transform.foreach %92 : !transform.any_op {
+    %88 = transform.structured.match ops{["xegpu.store_nd"]} in %64 : (!transform.any_op) -> !transform.any_op
+    %89 = transform.get_producer_of_operand %88[1] : (!transform.any_op) -> !transform.any_op
+    %90 = transform.xegpu.set_desc_layout %89 sg_layout = [2, 2] sg_data = [16, 16] inst_data = [8, 16] : (!transform.any_op) -> !transform.any_op
+    %91 = transform.structured.match ops{["xegpu.dpas"]} in %64 : (!transform.any_op) -> !transform.any_op
+    %92 = transform.param.constant #xegpu.layout<sg_layout = [2, 2], sg_data = [16, 16], inst_data = [8, 16]> -> !transform.any_param
+    transform.annotate %91 "layout_cd" = %92 : !transform.any_op, !transform.any_param
+    %93 = transform.get_producer_of_operand %67[0] : (!transform.any_op) -> !transform.any_op
+    %94 = transform.get_parent_op %67 {allow_empty_results, op_name = "scf.for"} : (!transform.any_op) -> !transform.any_op
+    transform.foreach %94 : !transform.any_op {
     ^bb0(%arg1: !transform.any_op):
-      %151 = transform.get_operand %65[0] : (!transform.any_op) -> !transform.any_value
-      %152 = transform.xegpu.insert_prefetch %151 nb_prefetch = 1 : (!transform.any_value) -> !transform.any_op
-      %153 = transform.get_consumers_of_result %152[0] : (!transform.any_op) -> !transform.any_op
-      %154 = transform.param.constant #xegpu.layout<sg_layout = [2, 2], sg_data = [16, 16], inst_data = [16, 16]> -> !transform.any_param
-      transform.annotate %153 "layout" = %154 : !transform.any_op, !transform.any_param
-      %155 = transform.xegpu.set_desc_layout %152 sg_layout = [2, 2] sg_data = [16, 16] inst_data = [16, 16] : (!transform.any_op) -> !transform.any_op
+      %153 = transform.get_operand %67[0] : (!transform.any_op) -> !transform.any_value
+      %154 = transform.xegpu.insert_prefetch %153 nb_prefetch = 1 : (!transform.any_value) -> !transform.any_op
+      %155 = transform.get_consumers_of_result %154[0] : (!transform.any_op) -> !transform.any_op
+      %156 = transform.param.constant #xegpu.layout<sg_layout = [2, 2], sg_data = [16, 16], inst_data = [16, 16]> -> !transform.any_param
+      transform.annotate %155 "layout" = %156 : !transform.any_op, !transform.any_param
+      %157 = transform.xegpu.set_desc_layout %154 sg_layout = [2, 2] sg_data = [16, 16] inst_data = [16, 16] : (!transform.any_op) -> !transform.any_op
     }
-    %93 = transform.param.constant #xegpu.layout<sg_layout = [2, 2], sg_data = [16, 32], inst_data = [16, 16]> -> !transform.any_param
-    transform.annotate %91 "layout_result_0" = %93 : !transform.any_op, !transform.any_param
-    %94 = transform.param.constant #xegpu.layout<sg_layout = [2, 2], sg_data = [16, 32], inst_data = [16, 16]> -> !transform.any_param
-    transform.annotate %91 "layout" = %94 : !transform.any_op, !transform.any_param
-    %95 = transform.get_producer_of_operand %91[0] : (!transform.any_op) -> !transform.any_op
-    %96 = transform.xegpu.set_desc_layout %95 sg_layout = [2, 2] sg_data = [16, 32] inst_data = [16, 16] : (!transform.any_op) -> !transform.any_op
-    %97 = transform.get_operand %65[0] : (!transform.any_op) -> !transform.any_value
-    %98 = transform.xegpu.convert_layout %97 input_sg_layout = [2, 2] input_sg_data = [16, 32] input_inst_data = [16, 16] target_sg_layout = [2, 2] target_sg_data = [16, 32] target_inst_data = [8, 16] : (!transform.any_value) -> !transform.any_op
-    %99 = transform.param.constant #xegpu.layout<sg_layout = [2, 2], sg_data = [16, 32], inst_data = [8, 16]> -> !transform.any_param
-    transform.annotate %65 "layout_a" = %99 : !transform.any_op, !transform.any_param
-    %100 = transform.get_producer_of_operand %65[1] : (!transform.any_op) -> !transform.any_op
-    %101 = transform.get_parent_op %65 {allow_empty_results, op_name = "scf.for"} : (!transform.any_op) -> !transform.any_op
-    transform.foreach %101 : !transform.any_op {
+    %95 = transform.param.constant #xegpu.layout<sg_layout = [2, 2], sg_data = [16, 32], inst_data = [16, 16]> -> !transform.any_param
+    transform.annotate %93 "layout_result_0" = %95 : !transform.any_op, !transform.any_param
+    %96 = transform.param.constant #xegpu.layout<sg_layout = [2, 2], sg_data = [16, 32], inst_data = [16, 16]> -> !transform.any_param
+    transform.annotate %93 "layout" = %96 : !transform.any_op, !transform.any_param
+    %97 = transform.get_producer_of_operand %93[0] : (!transform.any_op) -> !transform.any_op
+    %98 = transform.xegpu.set_desc_layout %97 sg_layout = [2, 2] sg_data = [16, 32] inst_data = [16, 16] : (!transform.any_op) -> !transform.any_op
+    %99 = transform.get_operand %67[0] : (!transform.any_op) -> !transform.any_value
+    %100 = transform.xegpu.convert_layout %99 input_sg_layout = [2, 2] input_sg_data = [16, 32] input_inst_data = [16, 16] target_sg_layout = [2, 2] target_sg_data = [16, 32] target_inst_data = [8, 16] : (!transform.any_value) -> !transform.any_op
+    %101 = transform.param.constant #xegpu.layout<sg_layout = [2, 2], sg_data = [16, 32], inst_data = [8, 16]> -> !transform.any_param
+    transform.annotate %67 "layout_a" = %101 : !transform.any_op, !transform.any_param
+    %102 = transform.get_producer_of_operand %67[1] : (!transform.any_op) -> !transform.any_op
+    %103 = transform.get_parent_op %67 {allow_empty_results, op_name = "scf.for"} : (!transform.any_op) -> !transform.any_op
+    transform.foreach %103 : !transform.any_op {
     ^bb0(%arg1: !transform.any_op):
-      %151 = transform.get_operand %65[1] : (!transform.any_op) -> !transform.any_value
-      %152 = transform.xegpu.insert_prefetch %151 nb_prefetch = 1 : (!transform.any_value) -> !transform.any_op
-      %153 = transform.get_consumers_of_result %152[0] : (!transform.any_op) -> !transform.any_op
-      %154 = transform.param.constant #xegpu.layout<sg_layout = [2, 2], sg_data = [16, 16], inst_data = [16, 16]> -> !transform.any_param
-      transform.annotate %153 "layout" = %154 : !transform.any_op, !transform.any_param
-      %155 = transform.xegpu.set_desc_layout %152 sg_layout = [2, 2] sg_data = [16, 16] inst_data = [16, 16] : (!transform.any_op) -> !transform.any_op
+      %153 = transform.get_operand %67[1] : (!transform.any_op) -> !transform.any_value
+      %154 = transform.xegpu.insert_prefetch %153 nb_prefetch = 1 : (!transform.any_value) -> !transform.any_op
+      %155 = transform.get_consumers_of_result %154[0] : (!transform.any_op) -> !transform.any_op
+      %156 = transform.param.constant #xegpu.layout<sg_layout = [2, 2], sg_data = [16, 16], inst_data = [16, 16]> -> !transform.any_param
+      transform.annotate %155 "layout" = %156 : !transform.any_op, !transform.any_param
+      %157 = transform.xegpu.set_desc_layout %154 sg_layout = [2, 2] sg_data = [16, 16] inst_data = [16, 16] : (!transform.any_op) -> !transform.any_op
     }
-    %102 = transform.param.constant #xegpu.layout<sg_layout = [2, 2], sg_data = [32, 16], inst_data = [32, 16]> -> !transform.any_param
-    transform.annotate %100 "layout_result_0" = %102 : !transform.any_op, !transform.any_param
-    %103 = transform.param.constant #xegpu.layout<sg_layout = [2, 2], sg_data = [32, 16], inst_data = [32, 16]> -> !transform.any_param
-    transform.annotate %100 "layout" = %103 : !transform.any_op, !transform.any_param
-    %104 = transform.get_producer_of_operand %100[0] : (!transform.any_op) -> !transform.any_op
-    %105 = transform.xegpu.set_desc_layout %104 sg_layout = [2, 2] sg_data = [32, 16] inst_data = [32, 16] : (!transform.any_op) -> !transform.any_op
-    %106 = transform.get_operand %65[1] : (!transform.any_op) -> !transform.any_value
-    %107 = transform.xegpu.convert_layout %106 input_sg_layout = [2, 2] input_sg_data = [32, 16] input_inst_data = [32, 16] target_sg_layout = [2, 2] target_sg_data = [32, 16] target_inst_data = [16, 16] : (!transform.any_value) -> !transform.any_op
-    %108 = transform.param.constant #xegpu.layout<sg_layout = [2, 2], sg_data = [32, 16], inst_data = [16, 16]> -> !transform.any_param
-    transform.annotate %65 "layout_b" = %108 : !transform.any_op, !transform.any_param
-    transform.apply_patterns to %62 {
+    %104 = transform.param.constant #xegpu.layout<sg_layout = [2, 2], sg_data = [32, 16], inst_data = [32, 16]> -> !transform.any_param
+    transform.annotate %102 "layout_result_0" = %104 : !transform.any_op, !transform.any_param
+    %105 = transform.param.constant #xegpu.layout<sg_layout = [2, 2], sg_data = [32, 16], inst_data = [32, 16]> -> !transform.any_param
+    transform.annotate %102 "layout" = %105 : !transform.any_op, !transform.any_param
+    %106 = transform.get_producer_of_operand %102[0] : (!transform.any_op) -> !transform.any_op
+    %107 = transform.xegpu.set_desc_layout %106 sg_layout = [2, 2] sg_data = [32, 16] inst_data = [32, 16] : (!transform.any_op) -> !transform.any_op
+    %108 = transform.get_operand %67[1] : (!transform.any_op) -> !transform.any_value
+    %109 = transform.xegpu.convert_layout %108 input_sg_layout = [2, 2] input_sg_data = [32, 16] input_inst_data = [32, 16] target_sg_layout = [2, 2] target_sg_data = [32, 16] target_inst_data = [16, 16] : (!transform.any_value) -> !transform.any_op
+    %110 = transform.param.constant #xegpu.layout<sg_layout = [2, 2], sg_data = [32, 16], inst_data = [16, 16]> -> !transform.any_param
+    transform.annotate %67 "layout_b" = %110 : !transform.any_op, !transform.any_param
+    transform.apply_patterns to %64 {
       transform.apply_patterns.canonicalization
     } : !transform.any_op
-    %109 = transform.structured.match ops{["gpu.module"]} attributes {sym_name = "payload_kernel"} in %57 : (!transform.any_op) -> !transform.any_op
-    %110 = transform.split_handle %109 {pass_through_empty_handle = false} : (!transform.any_op) -> !transform.any_op
-    %111 = transform.apply_registered_pass "canonicalize" to %110 : (!transform.any_op) -> !transform.any_op
-    %112 = transform.apply_registered_pass "xegpu-wg-to-sg-distribute" to %111 : (!transform.any_op) -> !transform.any_op
-    %113 = transform.apply_registered_pass "xegpu-propagate-layout" with options = {"layout-kind" = "inst"} to %112 : (!transform.any_op) -> !transform.any_op
-    %114 = transform.apply_registered_pass "xegpu-blocking" to %113 : (!transform.any_op) -> !transform.any_op
-    %115 = transform.apply_registered_pass "canonicalize" to %114 : (!transform.any_op) -> !transform.any_op
-    %116 = transform.apply_registered_pass "xegpu-propagate-layout" with options = {"layout-kind" = "lane"} to %115 : (!transform.any_op) -> !transform.any_op
-    %117 = transform.apply_registered_pass "cse" to %116 : (!transform.any_op) -> !transform.any_op
-    %118 = transform.apply_registered_pass "xegpu-subgroup-distribute" to %117 : (!transform.any_op) -> !transform.any_op
-    %119 = transform.apply_registered_pass "canonicalize" to %118 : (!transform.any_op) -> !transform.any_op
-    %120 = transform.apply_registered_pass "cse" to %119 : (!transform.any_op) -> !transform.any_op
-    %121 = transform.apply_registered_pass "loop-invariant-code-motion" to %120 : (!transform.any_op) -> !transform.any_op
-    %122 = transform.apply_registered_pass "math-extend-to-supported-types" to %121 : (!transform.any_op) -> !transform.any_op
-    %123 = transform.apply_registered_pass "arith-emulate-unsupported-floats" with options = {"source-types" = "bf16", "target-type" = "f32"} to %122 : (!transform.any_op) -> !transform.any_op
-    %124 = transform.apply_registered_pass "arith-expand" with options = {"include-bf16" = "true"} to %123 : (!transform.any_op) -> !transform.any_op
-    %125 = transform.apply_registered_pass "xegpu-vector-linearize" to %124 : (!transform.any_op) -> !transform.any_op
-    %126 = transform.apply_registered_pass "canonicalize" to %125 : (!transform.any_op) -> !transform.any_op
-    %127 = transform.apply_registered_pass "cse" to %126 : (!transform.any_op) -> !transform.any_op
-    %128 = transform.structured.match ops{["gpu.module"]} attributes {sym_name = "payload_kernel"} in %57 : (!transform.any_op) -> !transform.any_op
-    %129 = transform.split_handle %128 {pass_through_empty_handle = false} : (!transform.any_op) -> !transform.any_op
-    %130 = transform.apply_registered_pass "convert-xegpu-to-xevm" to %129 : (!transform.any_op) -> !transform.any_op
-    %131 = transform.apply_registered_pass "canonicalize" to %130 : (!transform.any_op) -> !transform.any_op
-    %132 = transform.apply_registered_pass "arith-int-range-narrowing" with options = {"int-bitwidths-supported" = "32"} to %131 : (!transform.any_op) -> !transform.any_op
+    %111 = transform.structured.match ops{["gpu.module"]} attributes {sym_name = "payload_kernel"} in %59 : (!transform.any_op) -> !transform.any_op
+    %112 = transform.split_handle %111 {pass_through_empty_handle = false} : (!transform.any_op) -> !transform.any_op
+    %113 = transform.apply_registered_pass "canonicalize" to %112 : (!transform.any_op) -> !transform.any_op
+    %114 = transform.apply_registered_pass "xegpu-wg-to-sg-distribute" to %113 : (!transform.any_op) -> !transform.any_op
+    %115 = transform.apply_registered_pass "xegpu-propagate-layout" with options = {"layout-kind" = "inst"} to %114 : (!transform.any_op) -> !transform.any_op
+    %116 = transform.apply_registered_pass "xegpu-blocking" to %115 : (!transform.any_op) -> !transform.any_op
+    %117 = transform.apply_registered_pass "canonicalize" to %116 : (!transform.any_op) -> !transform.any_op
+    %118 = transform.apply_registered_pass "xegpu-propagate-layout" with options = {"layout-kind" = "lane"} to %117 : (!transform.any_op) -> !transform.any_op
+    %119 = transform.apply_registered_pass "cse" to %118 : (!transform.any_op) -> !transform.any_op
+    %120 = transform.apply_registered_pass "xegpu-subgroup-distribute" to %119 : (!transform.any_op) -> !transform.any_op
+    %121 = transform.apply_registered_pass "canonicalize" to %120 : (!transform.any_op) -> !transform.any_op
+    %122 = transform.apply_registered_pass "cse" to %121 : (!transform.any_op) -> !transform.any_op
+    %123 = transform.apply_registered_pass "loop-invariant-code-motion" to %122 : (!transform.any_op) -> !transform.any_op
+    %124 = transform.apply_registered_pass "math-extend-to-supported-types" to %123 : (!transform.any_op) -> !transform.any_op
+    %125 = transform.apply_registered_pass "arith-emulate-unsupported-floats" with options = {"source-types" = "bf16", "target-type" = "f32"} to %124 : (!transform.any_op) -> !transform.any_op
+    %126 = transform.apply_registered_pass "arith-expand" with options = {"include-bf16" = "true"} to %125 : (!transform.any_op) -> !transform.any_op
+    %127 = transform.apply_registered_pass "xegpu-vector-linearize" to %126 : (!transform.any_op) -> !transform.any_op
+    %128 = transform.apply_registered_pass "canonicalize" to %127 : (!transform.any_op) -> !transform.any_op
+    %129 = transform.apply_registered_pass "cse" to %128 : (!transform.any_op) -> !transform.any_op
+    %130 = transform.structured.match ops{["gpu.module"]} attributes {sym_name = "payload_kernel"} in %59 : (!transform.any_op) -> !transform.any_op
+    %131 = transform.split_handle %130 {pass_through_empty_handle = false} : (!transform.any_op) -> !transform.any_op
+    %132 = transform.apply_registered_pass "convert-xegpu-to-xevm" to %131 : (!transform.any_op) -> !transform.any_op
     %133 = transform.apply_registered_pass "canonicalize" to %132 : (!transform.any_op) -> !transform.any_op
-    %134 = transform.apply_registered_pass "cse" to %133 : (!transform.any_op) -> !transform.any_op
-    %135 = transform.structured.match ops{["gpu.module"]} in %57 : (!transform.any_op) -> !transform.any_op
-    %136 = transform.apply_registered_pass "convert-gpu-to-llvm-spv" with options = {"use-64bit-index" = "true"} to %135 : (!transform.any_op) -> !transform.any_op
-    %137 = transform.apply_registered_pass "reconcile-unrealized-casts" to %136 : (!transform.any_op) -> !transform.any_op
-    %138 = transform.structured.match ops{["func.func"]} in %57 : (!transform.any_op) -> !transform.any_op
-    %139 = transform.apply_registered_pass "gpu-async-region" to %138 : (!transform.any_op) -> !transform.any_op
-    %140 = transform.get_parent_op %139 {deduplicate, op_name = "builtin.module"} : (!transform.any_op) -> !transform.any_op
-    %141 = transform.apply_registered_pass "convert-scf-to-cf" to %140 : (!transform.any_op) -> !transform.any_op
-    %142 = transform.apply_registered_pass "expand-strided-metadata" to %141 : (!transform.any_op) -> !transform.any_op
-    %143 = transform.apply_registered_pass "gpu-to-llvm" to %142 : (!transform.any_op) -> !transform.any_op
-    %144 = transform.apply_registered_pass "lower-affine" to %143 : (!transform.any_op) -> !transform.any_op
-    %145 = transform.apply_registered_pass "convert-vector-to-llvm" to %144 : (!transform.any_op) -> !transform.any_op
-    %146 = transform.apply_registered_pass "convert-to-llvm" to %145 : (!transform.any_op) -> !transform.any_op
-    %147 = transform.apply_registered_pass "reconcile-unrealized-casts" to %146 : (!transform.any_op) -> !transform.any_op
-    %148 = transform.structured.match ops{["gpu.module"]} in %147 : (!transform.any_op) -> !transform.any_op
-    %149 = transform.apply_registered_pass "canonicalize" to %148 : (!transform.any_op) -> !transform.any_op
-    %150 = transform.apply_registered_pass "cse" to %149 : (!transform.any_op) -> !transform.any_op
+    %134 = transform.apply_registered_pass "arith-int-range-narrowing" with options = {"int-bitwidths-supported" = "32"} to %133 : (!transform.any_op) -> !transform.any_op
+    %135 = transform.apply_registered_pass "canonicalize" to %134 : (!transform.any_op) -> !transform.any_op
+    %136 = transform.apply_registered_pass "cse" to %135 : (!transform.any_op) -> !transform.any_op
+    %137 = transform.structured.match ops{["gpu.module"]} in %59 : (!transform.any_op) -> !transform.any_op
+    %138 = transform.apply_registered_pass "convert-gpu-to-llvm-spv" with options = {"use-64bit-index" = "true"} to %137 : (!transform.any_op) -> !transform.any_op
+    %139 = transform.apply_registered_pass "reconcile-unrealized-casts" to %138 : (!transform.any_op) -> !transform.any_op
+    %140 = transform.structured.match ops{["func.func"]} in %59 : (!transform.any_op) -> !transform.any_op
+    %141 = transform.apply_registered_pass "gpu-async-region" to %140 : (!transform.any_op) -> !transform.any_op
+    %142 = transform.get_parent_op %141 {deduplicate, op_name = "builtin.module"} : (!transform.any_op) -> !transform.any_op
+    %143 = transform.apply_registered_pass "convert-scf-to-cf" to %142 : (!transform.any_op) -> !transform.any_op
+    %144 = transform.apply_registered_pass "expand-strided-metadata" to %143 : (!transform.any_op) -> !transform.any_op
+    %145 = transform.apply_registered_pass "gpu-to-llvm" to %144 : (!transform.any_op) -> !transform.any_op
+    %146 = transform.apply_registered_pass "lower-affine" to %145 : (!transform.any_op) -> !transform.any_op
+    %147 = transform.apply_registered_pass "convert-vector-to-llvm" to %146 : (!transform.any_op) -> !transform.any_op
+    %148 = transform.apply_registered_pass "convert-to-llvm" to %147 : (!transform.any_op) -> !transform.any_op
+    %149 = transform.apply_registered_pass "reconcile-unrealized-casts" to %148 : (!transform.any_op) -> !transform.any_op
+    %150 = transform.structured.match ops{["gpu.module"]} in %149 : (!transform.any_op) -> !transform.any_op
+    %151 = transform.apply_registered_pass "canonicalize" to %150 : (!transform.any_op) -> !transform.any_op
+    %152 = transform.apply_registered_pass "cse" to %151 : (!transform.any_op) -> !transform.any_op
     transform.yield 
   }
 }

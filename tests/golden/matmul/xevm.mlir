@@ -130,15 +130,15 @@ module attributes {gpu.container_module} {
       }
       %intptr_3 = memref.extract_aligned_pointer_as_index %arg3 : memref<64xf32> -> index
       %62 = arith.index_cast %intptr_3 : index to i64
-      %63 = llvm.inttoptr %62 : i64 to !llvm.ptr<1>
-      %64 = gpu.lane_id
-      %65 = arith.index_castui %64 : index to i32
-      %66 = arith.addi %18, %65 : i32
-      %67 = arith.index_castui %66 : i32 to index
-      %68 = arith.cmpi ult, %66, %c64_i32 : i32
-      %69 = arith.select %68, %67, %c0 : index
+      %63 = gpu.lane_id
+      %64 = arith.index_castui %63 : index to i32
+      %65 = arith.addi %18, %64 : i32
+      %66 = arith.index_castui %65 : i32 to index
+      %67 = llvm.inttoptr %62 : i64 to !llvm.ptr<1>
+      %68 = arith.cmpi ult, %65, %c64_i32 : i32
+      %69 = arith.select %68, %66, %c0 : index
       %70 = arith.index_cast %69 : index to i64
-      %71 = llvm.getelementptr %63[%70] : (!llvm.ptr<1>, i64) -> !llvm.ptr<1>, i32
+      %71 = llvm.getelementptr %67[%70] : (!llvm.ptr<1>, i64) -> !llvm.ptr<1>, i32
       %72 = llvm.load %71 {alignment = 4 : i64} : !llvm.ptr<1> -> i32
       %73 = arith.select %68, %72, %c0_i32 : i32
       %74 = arith.bitcast %73 : i32 to f32

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from xeschedule.kinds.matmul.epilogue import Summary, above, summarize
 from xeschedule.kinds.matmul.problem import Matmul
 from xeschedule.program.expr import Expr, collect
+from xeschedule.program.indices import Axis, Symbol, product
 from xeschedule.program.loops import Load, Reduce
 from xeschedule.program.ops import unwidened
-from xeschedule.program.shapes import typical
+from xeschedule.program.shapes import shape_of, typical
 from xeschedule.program.spec import KernelSpec
 
 KIND = "matmul"
@@ -18,9 +19,10 @@ KIND = "matmul"
 
 @dataclass(frozen=True)
 class Contraction:
-    """The spec's axes are m and n, after b if there is a batch, and the sum runs along k.
+    """The spec's axes are those of the batch, then m and n, and the sum runs along k.
 
-    Every load is indexed by plain axes. A view's rows are longer than the axis if they are padded.
+    Every load is indexed by plain axes, and by all of the batch's or none. A view's rows are longer
+    than the axis if they are padded. M and the batch may have symbols for sizes.
     """
 
     spec: KernelSpec
@@ -38,15 +40,25 @@ class Contraction:
     def result(self) -> Expr:
         return self.spec.results[0]
 
+    @property
+    def batch(self) -> tuple[Axis, ...]:
+        return self.spec.axes[:-2]
+
+    @property
+    def coordinates(self) -> list[Axis | Symbol]:
+        """The variables that the epilogue uses as numbers, as a causal mask does."""
+        return [e for e in above(self.result, self.total) if isinstance(e, Axis | Symbol)]
+
     @staticmethod
     def axes_of(load: Load) -> str:
-        """ "mk" is a plain A, "bnk" a batch of transposed B, "n" a bias and "" a scalar."""
-        return "".join(map(str, load.indices))
+        """Such as mk for a plain A, bnk for a batch of transposed B, and n for a bias."""
+        return "".join(dict.fromkeys(str(index)[0] for index in load.indices))
 
     @functools.cached_property
     def sizes(self) -> dict[str, int]:
-        """By axis. A symbol counts as a typical value."""
-        return {axis.name: typical(axis.size) for axis in (*self.spec.axes, *self.total.axes)}
+        """Of m, n, k, and b if there is a batch. A symbol counts as a typical value."""
+        sizes = {axis.name: typical(axis.size) for axis in (*self.spec.axes[-2:], *self.total.axes)}
+        return sizes | ({"b": typical(product(shape_of(self.batch)))} if self.batch else {})
 
     @functools.cached_property
     def summary(self) -> Summary:

@@ -7,10 +7,10 @@ from collections import Counter
 from dataclasses import dataclass
 
 from xeschedule.kinds.matmul.problem import ACTIVATIONS
-from xeschedule.program.expr import Constant, Expr, post_order, substitute
-from xeschedule.program.indices import Axis
+from xeschedule.program.expr import Constant, Expr, Variable, post_order, substitute
+from xeschedule.program.indices import Axis, limits
 from xeschedule.program.loops import Load
-from xeschedule.program.ops import Op, apply, arith, convert, is_op, number, unwidened
+from xeschedule.program.ops import Op, apply, arith, convert, index_behind, is_op, number, unwidened
 
 TYPES = ("f32", "f16", "bf16")  # and i1, between a comparison and its use
 SCALAR_OPS = frozenset(
@@ -53,18 +53,24 @@ def activation(name: str, x: Expr) -> Expr:
 
 
 def above(result: Expr, inner: Expr) -> list[Expr]:
-    """The subexpressions of `result`, each after its operands, down to `inner` and to loads."""
-    return list(
-        post_order([result], lambda e: () if e == inner or isinstance(e, Load) else e.operands)
-    )
+    """The subexpressions of `result`, each after its operands, down to `inner`, loads and axes."""
+
+    def operands(expr: Expr) -> tuple[Expr, ...]:
+        return () if expr == inner or isinstance(expr, Load | Axis) else expr.operands
+
+    return list(post_order([result], operands))
 
 
 def can_fuse(result: Expr, total: Expr) -> bool:
-    """Whether a kernel can compute `result` from the sum `total`."""
+    """Whether a kernel can compute `result` from the sum `total`. It has indices of 32 bits."""
 
     def is_known(expr: Expr) -> bool:
         if isinstance(expr, Load):
             return expr.dtype in TYPES
+        if (index := index_behind(expr)) is not None:
+            return max(map(abs, limits(index))) < 2**31
+        if is_op(expr, "arith.cmpi", "arith.sitofp"):
+            return all(index_behind(each) is not None for each in expr.operands)
         is_scalar = isinstance(expr, Constant) or is_op(expr, *SCALAR_OPS)
         return expr == total or (is_scalar and expr.dtype in (*TYPES, "i1"))
 
@@ -84,7 +90,7 @@ def summarize(result: Expr, total: Expr) -> Summary:
             elif op.name in _CASTS:
                 total = op
     rest = [each for each in above(result, total) if each != total]
-    if rest and not any(isinstance(each, Load | Axis) for each in rest):
+    if rest and not any(isinstance(each, Load | Variable) for each in rest):
         for name in ACTIVATIONS:
             if _agree(result, total, name):
                 return Summary(tuple(addends), name, ())

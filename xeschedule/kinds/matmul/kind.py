@@ -21,7 +21,7 @@ from xeschedule.params.tuned import Outline
 from xeschedule.payloads.graph import Computed
 from xeschedule.payloads.payload import Payload
 from xeschedule.payloads.planner import Match, Planner
-from xeschedule.program.shapes import static
+from xeschedule.program.shapes import delinearize, shape_of, static
 from xeschedule.program.spec import KernelSpec
 from xeschedule.schedule.plan import Plan
 from xeschedule.targets import Target
@@ -99,9 +99,11 @@ class MatmulKind(Kind):
         (x, y, batch), sizes, tiling = group, contraction_of(spec).sizes, Tiling(params)
         rows, columns = -(-sizes["m"] // tiling.wg_d0), -(-sizes["n"] // tiling.wg_d1)
         row, column = map(static, tiling.tile_at(y, x, rows, columns))
-        tile = {"b": (batch, 1), "m": (row, tiling.wg_d0), "n": (column, tiling.wg_d1)}
+        places = [*map(static, delinearize(batch, shape_of(spec.axes[:-2]))), row, column]
+        steps = [*[1] * (len(places) - 2), tiling.wg_d0, tiling.wg_d1]
         return {
-            a: slice(at * size, (at + 1) * size) for a, (at, size) in tile.items() if a in sizes
+            axis.name: slice(at * step, (at + 1) * step)
+            for axis, at, step in zip(spec.axes, places, steps, strict=True)
         }
 
     def standalone(

@@ -7,19 +7,22 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from mlir import ir
-from mlir.dialects import bufferization, func, linalg, memref, tensor
+from mlir.dialects import arith, bufferization, func, linalg, memref, tensor
 from mlir.passmanager import PassManager
 
 from xeschedule.kinds.matmul.contraction import Contraction, contraction_of
 from xeschedule.kinds.matmul.epilogue import above
 from xeschedule.mlir_support import element_type, in_context, new_context, users
 from xeschedule.program.expr import Expr
+from xeschedule.program.indices import Axis, Size, ceil_div
 from xeschedule.program.loops import Load
 from xeschedule.program.ops import is_op
+from xeschedule.program.shapes import Shape, shape_of
 from xeschedule.program.spec import KernelSpec, View
-from xeschedule.schedule.memrefs import memref_type
+from xeschedule.schedule.memrefs import DYNAMIC, memref_type
 from xeschedule.schedule.scalars import constant, emit
 
+COORDINATE = "xeschedule.axis"  # on the cast of a loop's index, or of a symbol: its name
 _FOLDABLE = ("arith.select", "arith.maximumf", "arith.minimumf", "arith.maxnumf", "arith.minnumf")
 
 
@@ -43,7 +46,7 @@ def uses_sum(spec: KernelSpec) -> bool:
     if not any(is_op(each, *_FOLDABLE) for each in above(matmul.result, matmul.total)):
         return True
     with new_context():
-        leaves: list[Expr] = [matmul.total, *matmul.inputs]
+        leaves: list[Expr] = [matmul.total, *matmul.inputs, *matmul.coordinates]
         types = [element_type(each.dtype) for each in (*leaves, matmul.result)]
         module = ir.Module.create()
         with ir.InsertionPoint(module.body):
@@ -59,21 +62,24 @@ def uses_sum(spec: KernelSpec) -> bool:
 class _Builder:
     def __init__(self, matmul: Contraction, tile: Mapping[str, int] | None) -> None:
         self.matmul, self.tile = matmul, tile
-        self.drops_batch = tile is not None and matmul.sizes.get("b") == 1
+        self.symbols: dict[Expr, ir.Value] = {}
+        self.drops_batch = tile is not None and shape_of(matmul.batch) == (1,)
 
     def build(self, name: str) -> None:
         matmul = self.matmul
         read = [matmul.a, matmul.b, *matmul.inputs, *filter(None, [matmul.init])]
         loads = {load.source: load for load in (*read, matmul.out)}
         types = [memref_type(self.view(loads[at])) for at in range(len(matmul.spec.views))]
-        function = func.FuncOp(name, (types, []))
+        symbols = matmul.spec.symbols
+        function = func.FuncOp(name, ([*types, *[ir.IndexType.get()] * len(symbols)], []))
         function.attributes["llvm.emit_c_interface"] = ir.UnitAttr.get()
         with ir.InsertionPoint(function.add_entry_block()):
-            memory = function.arguments
+            memory = list(function.arguments)
+            self.symbols.update(zip(symbols, memory[len(types) :], strict=True))
             positions = sorted({load.source for load in read})
             tensors = {at: self.read(loads[at], memory[at]) for at in positions}
-            a = self.untransposed(tensors[matmul.a.source], matmul.problem.transpose_a)
-            b = self.untransposed(tensors[matmul.b.source], matmul.problem.transpose_b)
+            a = self.untransposed(matmul.a, tensors[matmul.a.source])
+            b = self.untransposed(matmul.b, tensors[matmul.b.source])
             result = self.product(
                 a, b, tensors[matmul.init.source] if matmul.init else self.zeros()
             )
@@ -82,76 +88,92 @@ class _Builder:
             self.write(result, memory[matmul.out.source])
             func.ReturnOp([])
 
-    def axes(self, load: Load) -> str:
-        axes = self.matmul.axes_of(load)
-        return axes.removeprefix("b") if self.drops_batch else axes
+    def axes(self, load: Load) -> list[Axis]:
+        axes = [index for index in load.indices if isinstance(index, Axis)]
+        return [axis for axis in axes if not (self.drops_batch and axis in self.matmul.batch)]
 
     def view(self, load: Load) -> View:
         view = self.matmul.spec.views[load.source]
         start = len(view.shape) - len(self.axes(load))
         return replace(view, shape=view.shape[start:], strides=view.strides[start:])
 
-    def shape(self, load: Load) -> list[int]:
-        return [self.matmul.sizes[axis] for axis in self.axes(load)]
+    def rounded(self, load: Load) -> Shape:
+        steps = [(axis.size, (self.tile or {}).get(axis.name, 1)) for axis in self.axes(load)]
+        return tuple(ceil_div(size, step) * step for size, step in steps)
 
-    def rounded(self, load: Load) -> list[int]:
-        steps = [(self.tile or {}).get(axis, 1) for axis in self.axes(load)]
-        return [size + -size % step for size, step in zip(self.shape(load), steps, strict=True)]
+    def mixed(self, sizes: Sequence[Size]) -> tuple[list[int], list[ir.Value]]:
+        """As ops take sizes: the static ones, with a mark for each of the values."""
+        dynamic = [size for size in sizes if not isinstance(size, int)]
+        marked = [size if isinstance(size, int) else DYNAMIC for size in sizes]
+        return marked, emit(dynamic, self.symbols)
+
+    def empty(self, load: Load, dtype: str, axes: Sequence[Axis] | None = None) -> ir.Value:
+        """Of whole tiles, along the axes of `load` or in another order."""
+        sizes = dict(zip(self.axes(load), self.rounded(load), strict=True))
+        shape, values = self.mixed([sizes[axis] for axis in axes or sizes])
+        type = ir.RankedTensorType.get(shape, element_type(dtype))
+        return ir.Operation.create("tensor.empty", [type], values).result
 
     def read(self, load: Load, memory: ir.Value) -> ir.Value:
-        element, shape = element_type(load.dtype), self.shape(load)
+        element, shape = element_type(load.dtype), shape_of(self.axes(load))
         value = bufferization.to_tensor(
             ir.RankedTensorType.get(memory.type.shape, element),
             memory,
             restrict=True,
             writable=load == self.matmul.out,
         )
-        value = _leading_corner(value, shape)
+        value = self.leading_corner(value, self.view(load).shape, shape)
         if (rounded := self.rounded(load)) == shape:
             return value
-        zero = constant(element, 0)
-        pad = tensor.PadOp(
-            ir.RankedTensorType.get(rounded, element),
-            value,
-            low=[],
-            high=[],
-            static_low=[0] * len(shape),
-            static_high=[after - before for before, after in zip(shape, rounded, strict=True)],
-        )
+        zero, type = constant(element, 0), ir.RankedTensorType.get(self.mixed(rounded)[0], element)
+        static, high = self.mixed([x - y for x, y in zip(rounded, shape, strict=True)])
+        pad = tensor.PadOp(type, value, [], high, [0] * len(shape), static)
         with ir.InsertionPoint(pad.region.blocks.append(*[ir.IndexType.get()] * len(shape))):
             tensor.YieldOp(zero)
         return pad.result
 
     def write(self, value: ir.Value, memory: ir.Value) -> None:
-        shape = self.shape(self.matmul.out)
-        if memory.type.shape != shape:
-            memory = memref.subview(memory, [0] * len(shape), shape, [1] * len(shape))
-        value = _leading_corner(value, shape)
+        out = self.matmul.out
+        shape, view = shape_of(self.axes(out)), self.view(out)
+        if view.shape != shape:
+            static, sizes = self.mixed(shape)
+            type, rank = memref_type(replace(view, shape=shape)), len(shape)
+            memory = memref.SubViewOp(
+                type, memory, [], sizes, [], [0] * rank, static, [1] * rank
+            ).result
+        value = self.leading_corner(value, self.rounded(out), shape)
         bufferization.materialize_in_destination(None, value, memory, restrict=True, writable=True)
 
-    def zeros(self) -> ir.Value:
-        f32 = element_type("f32")
-        empty = tensor.empty(self.rounded(self.matmul.out), f32)
-        return linalg.fill(constant(f32, 0), outs=[empty])
+    def leading_corner(self, value: ir.Value, whole: Shape, shape: Shape) -> ir.Value:
+        if whole == shape:
+            return value
+        (static, sizes), rank = self.mixed(shape), len(shape)
+        corner = ir.RankedTensorType.get(static, value.type.element_type)
+        return tensor.extract_slice(corner, value, [], sizes, [], [0] * rank, static, [1] * rank)
 
-    def untransposed(self, value: ir.Value, is_transposed: bool) -> ir.Value:
-        if not is_transposed:
+    def zeros(self) -> ir.Value:
+        empty = self.empty(self.matmul.out, "f32")
+        return linalg.fill(constant(element_type("f32"), 0), outs=[empty])
+
+    def untransposed(self, load: Load, value: ir.Value) -> ir.Value:
+        if not self.matmul.axes_of(load).endswith(("km", "nk")):
             return value
         *batch, rows, columns = range(value.type.rank)
         order = [*batch, columns, rows]
-        empty = tensor.empty([value.type.shape[axis] for axis in order], value.type.element_type)
+        empty = self.empty(load, load.dtype, [self.axes(load)[at] for at in order])
         return linalg.transpose(value, outs=[empty], permutation=order).results[0]
 
     def product(self, a: ir.Value, b: ir.Value, init: ir.Value) -> ir.Value:
         if init.type.rank == 2:
             return linalg.matmul(a, b, outs=[init])
-        axes = ["bmk"[-a.type.rank :], "bkn"[-b.type.rank :], "bmn"]
-        maps = [_projection("bmnk", each) for each in axes]
-        return linalg.batch_matmul(a, b, outs=[init], indexing_maps=maps)
+        *batch, m, n, k = loops = [*self.axes(self.matmul.out), *self.matmul.total.axes]
+        axes = [[*batch, m, k][-a.type.rank :], [*batch, k, n][-b.type.rank :], loops[:-1]]
+        op = linalg.batch_matmul if len(batch) == 1 else linalg.contract
+        return op(a, b, outs=[init], indexing_maps=[_projection(loops, each) for each in axes])
 
     def epilogue(self, total: ir.Value, inputs: Sequence[ir.Value]) -> ir.Value:
         matmul, axes = self.matmul, self.axes(self.matmul.out)
-        out = tensor.empty(self.rounded(matmul.out), element_type(matmul.out.dtype))
+        out = self.empty(matmul.out, matmul.out.dtype)
         maps = [axes, *map(self.axes, matmul.inputs), axes]
         generic = linalg.GenericOp(
             [out.type],
@@ -162,19 +184,16 @@ class _Builder:
         )
         body = generic.regions[0].blocks.append(*(v.type.element_type for v in generic.operands))
         with ir.InsertionPoint(body):
-            leaves = zip([matmul.total, *matmul.inputs], body.arguments, strict=False)
-            linalg.YieldOp(emit([matmul.result], dict(leaves)))
+            known = dict(zip([matmul.total, *matmul.inputs], body.arguments, strict=False))
+            for each in matmul.coordinates:
+                index = (
+                    linalg.IndexOp(axes.index(each)).result if each in axes else self.symbols[each]
+                )
+                known[each] = arith.index_cast(element_type("i32"), index)
+                known[each].owner.attributes[COORDINATE] = ir.StringAttr.get(each.name)
+            linalg.YieldOp(emit([matmul.result], known, index_type="i32"))
         return generic.result
 
 
-def _projection(loops: str, axes: str) -> ir.AffineMap:
+def _projection(loops: Sequence[Axis], axes: Sequence[Axis]) -> ir.AffineMap:
     return ir.AffineMap.get(len(loops), 0, [ir.AffineDimExpr.get(loops.index(a)) for a in axes])
-
-
-def _leading_corner(value: ir.Value, shape: list[int]) -> ir.Value:
-    if value.type.shape == shape:
-        return value
-    corner = ir.RankedTensorType.get(shape, value.type.element_type)
-    return tensor.extract_slice(
-        corner, value, [], [], [], [0] * len(shape), shape, [1] * len(shape)
-    )

@@ -13,7 +13,7 @@ from xeschedule.payloads.graph import Computed
 from xeschedule.payloads.nest import Nest, join
 from xeschedule.payloads.planner import Match, Planner
 from xeschedule.program.expr import Constant, Expr, collect, substitute
-from xeschedule.program.indices import Axis, at_most, product
+from xeschedule.program.indices import product
 from xeschedule.program.loops import Load, Reduce, reduce, reductions_in
 from xeschedule.program.ops import arith, convert, is_op, unwidened
 from xeschedule.program.shapes import shape_of, typical
@@ -35,6 +35,10 @@ def match_matmul(root: Computed, planner: Planner) -> Match | None:
         return None
     if total.dtype != "f32" or x.dtype != y.dtype or x.dtype not in INPUT_TYPES:
         planner.remarks[root] = f"the matrix engines cannot multiply {x.dtype} by {y.dtype}"
+        return None
+
+    if not all(isinstance(axis.size, int) for axis in total.axes):
+        planner.remarks[root] = "its K is not known until run time"
         return None
 
     from_zero = reduce(total.combiner, total.axes, total.term, ZERO)
@@ -69,7 +73,7 @@ def _match(nest: Nest, planner: Planner) -> Match | None:
         nest = _with_factor(nest, at, planner.copy(axes, factor))
     if unfit:
         named, operands = _named(nest.merged(), planner)
-    if not all(at_most(axis.size, MAX_BATCH) for axis in operands.batch):
+    if typical(product(shape_of(operands.batch))) > MAX_BATCH:
         return None
 
     total, (store,), (result,) = _total(named), named.stores, named.results
@@ -78,7 +82,7 @@ def _match(nest: Nest, planner: Planner) -> Match | None:
     init = total.init if total.init == ZERO else operands.or_copy(operands.whole, total.init)
     loads = (each for each in above(result, total) if isinstance(each, Load))
     inputs = {load: operands.or_copy(operands.input, load) for load in loads}
-    if not operands.whole(store) or not operands.are_placed:
+    if not isinstance(operands.n.size, int) or not operands.whole(store) or not operands.are_placed:
         return None
     term = arith("mulf", convert(a, "f32"), convert(b, "f32"))
     result = substitute(result, {**inputs, total: reduce(total.combiner, total.axes, term, init)})
@@ -100,12 +104,14 @@ def _named(nest: Nest, planner: Planner) -> tuple[Nest, Operands]:
     candidates = [axis for axis in others if (axis in x.free) != (columns in x.free)]
     rows = sorted(candidates, key=lambda axis: typical(axis.size))[-1:]
     batch = [axis for axis in nest.axes if axis not in (*rows, columns)]
-    groups = {"b": batch, "m": rows, "n": [columns], "k": list(total.axes)}
-    axes: dict[str, Axis] = {}
-    for name, group in groups.items():
-        axes[name], changes = join(group, name)
-        nest = nest.substitute(changes)
-    operands = Operands(planner, (axes["b"],) if batch else (), axes["m"], axes["n"], axes["k"])
+    names = ["b"] if len(batch) == 1 else [f"b{at}" for at in range(len(batch))]
+    groups = [*([axis] for axis in batch), rows, [columns], list(total.axes)]
+    axes, changes = [], {}
+    for name, group in zip([*names, "m", "n", "k"], groups, strict=True):
+        axis, replaced = join(group, name)
+        axes.append(axis)
+        changes |= replaced
+    nest, operands = nest.substitute(changes), Operands(planner, tuple(axes[:-3]), *axes[-3:])
     outer = (*operands.batch, operands.m, operands.n)
     return Nest(outer, nest.stores, nest.results, nest.address), operands
 

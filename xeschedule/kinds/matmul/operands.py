@@ -9,7 +9,7 @@ from xeschedule.payloads.planner import Planner
 from xeschedule.program.expr import Expr
 from xeschedule.program.indices import Axis, divides
 from xeschedule.program.loops import Load
-from xeschedule.program.shapes import affine, row_major, shape_of
+from xeschedule.program.shapes import affine, shape_of
 from xeschedule.program.spec import View
 from xeschedule.program.surfaces import is_surface, least_pitch
 
@@ -38,19 +38,20 @@ class Operands:
 
     def input(self, expr: Expr) -> bool:
         """A matrix, a vector or a scalar of the epilogue."""
-        axes = [axis for axis in (*self.batch, self.m, self.n) if axis in expr.free]
+        axes = [*self._batch_of(expr), *(axis for axis in (self.m, self.n) if axis in expr.free)]
         is_row_of_result = self.m.size == 1 and self.n in axes and self._is_in_place(expr)
         if (self.m in axes and self.n in axes) or is_row_of_result:
             return self._matrix(expr, [*self._batch_of(expr), self.m, self.n])
         view = self._view(expr, axes)
-        return view is not None and self._place(expr, view, axes)
+        if view is None or not all(isinstance(step, int) for step in view.strides[-1:]):
+            return False
+        return self._place(expr, view, axes)
 
     def or_copy(self, fits: Callable[[Expr], bool], expr: Expr) -> Expr:
         """`expr`, or else a load from a dense copy of it."""
         if fits(expr):
             return expr
-        needed = expr.free | set(self.batch) if fits == self.whole else expr.free
-        axes = [axis for axis in (*self.batch, self.m, self.n, self.k) if axis in needed]
+        axes = [axis for axis in (*self.batch, self.m, self.n, self.k) if axis in expr.free]
         copy = self.planner.copy(axes, expr)
         self.are_placed &= fits(copy)
         return copy
@@ -59,7 +60,7 @@ class Operands:
         return isinstance(expr, Load) and self.planner.is_overwritten(expr.source)
 
     def _batch_of(self, expr: Expr) -> list[Axis]:
-        return [axis for axis in self.batch if axis in expr.free]
+        return list(self.batch) if expr.free.intersection(self.batch) else []
 
     def _matrix(self, expr: Expr, axes: Sequence[Axis], role: str = "") -> bool:
         view = self._view(expr, axes)
@@ -72,11 +73,15 @@ class Operands:
             view = replace(view, shape=(*view.shape[:-1], pitch))
         if rows == 1:
             view = replace(view, strides=(*view.strides[:-2], view.shape[-1], 1))
-        if is_surface(view):
+        if is_surface(view) and isinstance(columns, int):
             return self._place(expr, view, axes, role)
-        if not isinstance(columns, int) or view.strides != row_major(view.shape):
+        # Padding helps if the rows are the buffer's own, however they are ordered.
+        apart = [each for each in (view.offset, *view.strides[:-2]) if each != 0]
+        if not isinstance(columns, int) or not all(divides(columns, each) for each in apart):
             return False
-        wanted = least_pitch(columns, view.dtype, rows if len(axes) > 2 else 0)
+        if view.strides[-2] != columns:
+            return False
+        wanted = max(least_pitch(columns, view.dtype, each // columns) for each in [0, *apart])
         return self.planner.pad(expr.source, columns, wanted) and self._matrix(expr, axes, role)
 
     def _view(self, expr: Expr, axes: Sequence[Axis]) -> View | None:
@@ -85,7 +90,5 @@ class Operands:
 
     def _place(self, load: Expr, view: View, axes: Sequence[Axis], role: str = "") -> bool:
         assert isinstance(load, Load)
-        if not view.is_dense or not all(isinstance(size, int) for size in view.shape):
-            return False
         self.placed[load] = self.planner.operand(load, view, axes, role)
         return True

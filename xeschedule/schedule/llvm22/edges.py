@@ -60,9 +60,8 @@ def _whole(memory: ir.Value) -> ir.Value:
 
 
 def _redirect(name: str, alloc: ir.Value, argument: ir.Value) -> None:
-    inside = [
-        have >= need for have, need in zip(argument.type.shape, alloc.type.shape, strict=True)
-    ]
+    sizes = zip(argument.type.shape, alloc.type.shape, strict=True)
+    inside = [0 <= need <= have for have, need in sizes]  # A dynamic size is negative.
     for transfer in (user for user in users(alloc) if user.name == name):
         flags = inside[-len(transfer.attributes["in_bounds"]) :]
         transfer.attributes["in_bounds"] = ir.ArrayAttr.get([ir.BoolAttr.get(f) for f in flags])

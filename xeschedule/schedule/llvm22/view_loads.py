@@ -11,21 +11,25 @@ from mlir import ir
 from mlir.dialects import arith, gpu, llvm, vector
 
 from xeschedule.mlir_support import element_type, find, index_constant, producer
+from xeschedule.schedule.llvm22.surfaces import Number, Surface, as_value
+from xeschedule.schedule.memrefs import DYNAMIC
 from xeschedule.schedule.plan import Plan, rewrite
 from xeschedule.targets import BLOCK_COLUMNS, LANES
 
 GLOBAL_MEMORY = 1
-DYNAMIC = ir.ShapedType.get_dynamic_size()
+NO_MEMORY = (0, 0)  # the shape of a surface whose every element is its own address
 DYNAMIC_INDEX = -(2**31)  # in the constant indices of an llvm.getelementptr
 
 
 @dataclass(frozen=True)
 class _Block:
-    base: ir.Value
-    shape: list[int]  # of the view
+    surface: Surface
     row: ir.Value
     column: ir.Value
     type: ir.VectorType  # of a lane's column
+
+    def base(self) -> ir.Value:
+        return llvm.inttoptr(llvm.PointerType.get(GLOBAL_MEMORY), self.surface.address)
 
 
 @rewrite()
@@ -35,14 +39,13 @@ def lower_view_loads(module: ir.Module, plan: Plan) -> None:
         descriptor = producer(load.operands[0])
         if descriptor is None or "const_strides" not in descriptor.attributes:
             continue
-        shape, strides = (list(descriptor.attributes[f"const_{n}"]) for n in ("shape", "strides"))
-        if strides[1] == 1 and strides[0] > 0:
+        surface = Surface.of_descriptor(descriptor)
+        is_broadcast = any(isinstance(each, int) and each == 0 for each in surface.strides)
+        if not is_broadcast and isinstance(surface.strides[1], int) and surface.strides[1] == 1:
             continue
         with ir.InsertionPoint(load):
-            base = llvm.inttoptr(llvm.PointerType.get(GLOBAL_MEMORY), descriptor.operands[0])
-            row, column = offsets_of(load)
-            block = _Block(base, shape, row, column, load.result.type)
-            value = _broadcast(block, strides) if 0 in strides else _transposed(block)
+            block = _Block(surface, *offsets_of(load), load.result.type)
+            value = _broadcast(block) if is_broadcast else _transposed(block)
         load.result.replace_all_uses_with(value)
         load.erase()
 
@@ -57,7 +60,8 @@ def offsets_of(access: ir.Operation, before: ir.Operation | None = None) -> list
         ]
 
 
-def _broadcast(block: _Block, strides: list[int]) -> ir.Value:
+def _broadcast(block: _Block) -> ir.Value:
+    strides = block.surface.strides
     if strides[0]:
         rows = [arith.addi(block.row, index_constant(n)) for n in range(block.type.shape[0])]
         return vector.from_elements(block.type, [_element(block, 0, row) for row in rows])
@@ -68,12 +72,14 @@ def _broadcast(block: _Block, strides: list[int]) -> ir.Value:
 def _element(block: _Block, axis: int, position: ir.Value) -> ir.Value:
     """Past the vector's end this gives zero, as a block read would."""
     element = block.type.element_type
-    bits = ir.IntegerType.get_signless(element.width)
-    inside = arith.cmpi(arith.CmpIPredicate.ult, position, index_constant(block.shape[axis]))
-    index = arith.index_cast(element_type("i64"), arith.select(inside, position, index_constant(0)))
-    address = llvm.getelementptr(
-        block.base.type, block.base, [index], [DYNAMIC_INDEX], bits, "none"
-    )
+    surface, i64 = block.surface, element_type("i64")
+    if tuple(surface.shape) == NO_MEMORY:
+        return arith.trunci(element, arith.addi(surface.address, arith.index_cast(i64, position)))
+    bits, base = ir.IntegerType.get_signless(element.width), block.base()
+    inside = arith.cmpi(arith.CmpIPredicate.ult, position, as_value(surface.shape[axis]))
+    index = arith.select(inside, position, index_constant(0))
+    index = arith.index_cast(i64, arith.muli(index, as_value(surface.strides[axis])))
+    address = llvm.getelementptr(base.type, base, [index], [DYNAMIC_INDEX], bits, "none")
     loaded = llvm.load(bits, address, alignment=element.width // 8)
     return arith.bitcast(element, arith.select(inside, loaded, arith.constant(bits, 0)))
 
@@ -84,15 +90,21 @@ def _transposed(block: _Block) -> ir.Value:
     It gives lane l sixteen neighbours from row l in memory, which is column l of the view.
     """
     i32, pairs = element_type("i32"), BLOCK_COLUMNS // 2
-    columns, rows = block.shape  # as they lie in memory
-    width, height = arith.constant(i32, 2 * columns), arith.constant(i32, rows)
+    (columns, rows), (_, stride) = block.surface.shape, block.surface.strides  # as in memory
+
+    def times(number: Number, factor: int) -> ir.Value:
+        if isinstance(number, int):
+            return arith.constant(i32, number * factor)
+        return arith.muli(arith.index_cast(i32, number), arith.constant(i32, factor))
+
+    width, height, pitch = times(columns, 2), times(rows, 1), times(stride, 2)
     x = arith.shrui(arith.index_cast(i32, block.row), arith.constant(i32, 1))
     shape = {"elem_size_in_bits": 32, "tile_width": pairs, "tile_height": LANES, "v_blocks": 1}
     attributes = {name: ir.IntegerAttr.get(i32, value) for name, value in shape.items()}
     attributes["transpose"] = ir.BoolAttr.get(True)
     attributes["pack_register"] = ir.BoolAttr.get(False)
     attributes["cache_control"] = ir.Attribute.parse("#xevm.load_cache_control<L1c_L2uc_L3c>")
-    operands = [block.base, width, height, width, x, arith.index_cast(i32, block.column)]
+    operands = [block.base(), width, height, pitch, x, arith.index_cast(i32, block.column)]
     message = ir.Operation.create(
         "xevm.blockload2d", [ir.VectorType.get([pairs], i32)], operands, attributes
     )

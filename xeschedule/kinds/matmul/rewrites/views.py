@@ -1,4 +1,4 @@
-"""Transposed operands, and the vectors and scalars of an epilogue.
+"""Transposed operands, and the vectors, scalars and indices of an epilogue.
 
 LLVM 22 distributes neither a transposed 16-bit tile, nor a 1-D gather or a scalar load with its
 broadcast. It does distribute a plain 2-D load, whatever the strides behind it. So each of these
@@ -8,13 +8,13 @@ such a view: `view_loads` replaces the loads once they have been dealt out to th
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from mlir import ir
-from mlir.dialects import arith, gpu, memref
+from mlir.dialects import arith, gpu
 
+from xeschedule.kinds.matmul.linalg import COORDINATE
 from xeschedule.kinds.matmul.schedule.layouts import operand_layouts, shares_a_unevenly
 from xeschedule.kinds.matmul.schedule.plan import MatmulPlan
 from xeschedule.mlir_support import (
@@ -27,17 +27,36 @@ from xeschedule.mlir_support import (
     users,
 )
 from xeschedule.schedule.adapters import Llvm22
-from xeschedule.schedule.llvm22.view_loads import DYNAMIC, offsets_of
+from xeschedule.schedule.llvm22.surfaces import Arguments, Surface, memory_behind
+from xeschedule.schedule.llvm22.view_loads import NO_MEMORY, offsets_of
+from xeschedule.schedule.memrefs import DYNAMIC
 from xeschedule.schedule.plan import Gap, rewrite
 
 
-@rewrite(lambda plan: [Gap("a batch", closed_in_23=True)] if plan.problem.batch else [])
-def address_batch_slices(module: ir.Module, plan: MatmulPlan) -> None:
-    """Upstream finds a slice's address through a subview, which stops the distribution to lanes."""
-    for descriptor in find(module, "xegpu.create_nd_tdesc"):
-        if isinstance(descriptor.operands[0].type, ir.IntegerType):
-            with ir.InsertionPoint(descriptor):
-                descriptor.operands[0] = _address(_memory_behind(descriptor.result), 2)
+def _surface_gaps(plan: MatmulPlan) -> Iterator[Gap]:
+    if plan.batch_rank > 1:
+        yield Gap("a batch of several dimensions")
+    if not all(view.is_dense for view in plan.contraction.spec.views):
+        yield Gap("a strided operand")
+    if plan.batch_rank:
+        yield Gap("a batch", closed_in_23=True)
+
+
+@rewrite(_surface_gaps)
+def address_surfaces(module: ir.Module, plan: MatmulPlan) -> None:
+    """Give an explicit address to each descriptor but those of whole, static matrices."""
+    (kernel,), arguments = find(module, "gpu.func"), Arguments(module, plan.contraction.spec)
+    for old in find(kernel, "xegpu.create_nd_tdesc"):
+        memory = memory_behind(old.result)
+        type = memory.type
+        if (
+            type.rank > 2
+            or not type.has_static_shape
+            or isinstance(type.layout, ir.StridedLayoutAttr)
+        ):
+            with ir.InsertionPoint.at_block_begin(body_of(kernel)):
+                new = arguments.surface(memory, 2).descriptor(old.result.type)
+            old.result.replace_all_uses_with(new)
 
 
 def _gaps(plan: MatmulPlan) -> Iterator[Gap]:
@@ -47,6 +66,8 @@ def _gaps(plan: MatmulPlan) -> Iterator[Gap]:
         yield Gap("a bias", closed_in_23=True)
     if inputs & {"m", ""}:
         yield Gap("a column vector or a scalar")
+    if matmul.coordinates:
+        yield Gap("an epilogue that uses indices")
     for operand in filter(plan.transposed, "ab"):
         yield Gap(f"a transposed {operand.upper()}", closed_in_23=True)
     if shares_a_unevenly(plan.params):
@@ -59,30 +80,34 @@ def load_through_views(module: ir.Module, plan: MatmulPlan) -> None:
     """
     vector.transpose(load_nd %b[%n, %k])  =>  load_nd view(%b, strides [1, K])[%k, %n]
     vector.broadcast(read %bias[%n])      =>  load_nd view(%bias, strides [0, 1])[%m, %n]
+    vector.broadcast(%n + vector.step)    =>  load_nd view(no memory, strides [0, 1])[%m, %n]
     """
     (kernel,) = find(module, "gpu.func")
     (store,) = find(module, "xegpu.store_nd")
     (dpas,) = find(module, "xegpu.dpas")
+    arguments = Arguments(module, plan.contraction.spec)
     for operand in "ab":
-        _reload_operand(kernel, dpas, plan, operand)
-    for op in find(kernel, "vector.broadcast"):
-        source = op.operands[0]
-        if op.result.type.rank != 2:
+        _reload_operand(kernel, arguments, dpas, plan, operand)
+    for op in find(kernel, "vector.broadcast", "arith.index_cast"):
+        type = op.result.type
+        if (
+            not isinstance(type, ir.VectorType)
+            or type.rank != 2
+            or str(type.element_type) == "index"
+        ):
             continue
         # A value for each row is broadcast along a leading dimension, and then transposed.
         transposes = [user for user in users(op.result) if user.name == "vector.transpose"]
-        op, axis = (transposes[0], 0) if transposes else (op, 1)
-        with ir.InsertionPoint(op):
-            offsets = [_recomputed(offset) for offset in offsets_of(store, op)]
-            tile = _Tile(kernel, op.result.type.shape, op.attributes["layout_result_0"], offsets)
-            is_vector = isinstance(source.type, ir.VectorType)
-            op.result.replace_all_uses_with(
-                tile.along(axis, source) if is_vector else tile.splat(source)
-            )
+        whole, axis = (transposes[0], 0) if transposes else (op, 1)
+        with ir.InsertionPoint(whole):
+            offsets = [_recomputed(offset) for offset in offsets_of(store, whole)]
+            layout = whole.attributes["layout_result_0"]
+            tile = _Tile(kernel, arguments, whole.result.type.shape, layout, offsets)
+            whole.result.replace_all_uses_with(tile.spread(op.result, axis))
 
 
 def _reload_operand(
-    kernel: ir.Operation, dpas: ir.Operation, plan: MatmulPlan, operand: str
+    kernel: ir.Operation, arguments: Arguments, dpas: ir.Operation, plan: MatmulPlan, operand: str
 ) -> None:
     index, transposed = "ab".index(operand), plan.transposed(operand)
     uneven = operand == "a" and shares_a_unevenly(plan.params)
@@ -91,8 +116,7 @@ def _reload_operand(
     value = load = dpas.operands[index]
     while load.owner.name != "xegpu.load_nd":
         load = load.owner.operands[0]
-    memory, order = _memory_behind(value), slice(None, None, -1 if transposed else 1)
-    rows, columns = memory.type.shape[-2:]
+    memory, order = memory_behind(value), slice(None, None, -1 if transposed else 1)
     layouts = operand_layouts(plan, operand, Llvm22.max_columns, Llvm22.even)
     loaded, wanted = layouts.logical, layouts.dpas
     with ir.InsertionPoint(dpas):
@@ -105,8 +129,8 @@ def _reload_operand(
             error = arith.subi(arith.divui(subgroup, width), arith.remui(subgroup, height))
             row = arith.addi(row, arith.muli(error, index_constant(plan.params.sg_d0)))
         source, target = (ir.Attribute.parse(str(layout)) for layout in (loaded, wanted))
-        tile = _Tile(kernel, value.type.shape, source, [row, column])
-        value = tile.load(memory, 2, [rows, columns][order], [columns, 1][order])
+        tile = _Tile(kernel, arguments, value.type.shape, source, [row, column])
+        value = tile.matrix(memory, order)
         conversion = {"input_layout": source, "target_layout": target}
         dpas.operands[index] = ir.Operation.create(
             "xegpu.convert_layout", [value.type], [value], conversion
@@ -119,41 +143,63 @@ class _Tile:
     """Builds the values of one tile, with their layout."""
 
     kernel: ir.Operation
+    arguments: Arguments
     shape: Sequence[int]
     layout: ir.Attribute
     offsets: Sequence[ir.Value]
 
-    def along(self, axis: int, vector: ir.Value) -> ir.Value:
-        memory = _memory_behind(vector)
-        shape, strides = [1, 1], [0, 0]
-        shape[axis], strides[axis] = memory.type.shape[-1], 1
-        return self.load(memory, 1, shape, strides)
-
-    def splat(self, scalar: ir.Value) -> ir.Value:
-        """Redo a scalar's arithmetic on whole tiles."""
-        op = producer(scalar)
-        assert op is not None, "kernels take only memrefs"
-        if op.name == "memref.load":
-            return self.load(op.operands[0], 0, [1, 1], [0, 0])
-        type, attributes = self._type(scalar.type), attributes_of(op)
+    def spread(self, value: ir.Value, axis: int) -> ir.Value:
+        """Redo on whole tiles the arithmetic of a scalar, or of a vector that lies along `axis`."""
+        op = producer(value)
+        assert op is not None, "an index that the kernel takes is cast before it is used"
+        if op.name == "vector.broadcast":
+            return self.spread(op.operands[0], axis)
+        if COORDINATE in op.attributes:
+            return self._coordinate(op)
+        if op.name in ("memref.load", "vector.transfer_read", "xegpu.load"):
+            return self._vector(memory_behind(value), None if op.name == "memref.load" else axis)
+        is_vector, attributes = isinstance(value.type, ir.VectorType), attributes_of(op)
+        type = self._type(value.type.element_type if is_vector else value.type)
         if op.name == "arith.constant":
-            attributes["value"] = ir.DenseElementsAttr.get_splat(type, attributes["value"])
-        return self._create(op.name, type, [self.splat(each) for each in op.operands], attributes)
+            number = attributes["value"].get_splat_value() if is_vector else attributes["value"]
+            attributes["value"] = ir.DenseElementsAttr.get_splat(type, number)
+        return self._create(op.name, type, [self.spread(x, axis) for x in op.operands], attributes)
 
-    def load(self, memory: ir.Value, rank: int, shape: list[int], strides: list[int]) -> ir.Value:
-        element, layout = memory.type.element_type, self.layout
+    def matrix(self, memory: ir.Value, order: slice) -> ir.Value:
+        with self._at_entry():
+            stored = self.arguments.surface(memory, 2)
+            surface = Surface(stored.address, stored.shape[order], stored.strides[order])
+            descriptor = self._descriptor(surface, memory.type.element_type)
+        return self._load(descriptor, memory.type.element_type)
+
+    def _vector(self, memory: ir.Value, axis: int | None) -> ir.Value:
+        with self._at_entry():
+            stored = self.arguments.surface(memory, 0 if axis is None else 1)
+            shape, strides = [1, 1], [0, 0]
+            if axis is not None:
+                (shape[axis],), (strides[axis],) = stored.shape, stored.strides
+            surface = Surface(stored.address, shape, strides)
+            descriptor = self._descriptor(surface, memory.type.element_type)
+        return self._load(descriptor, memory.type.element_type)
+
+    def _coordinate(self, cast: ir.Operation) -> ir.Value:
+        strides = {"m": [1, 0], "n": [0, 1]}.get(cast.attributes[COORDINATE].value, [0, 0])
+        with self._at_entry():
+            start = index_constant(0) if any(strides) else _recomputed(cast.operands[0])
+            surface = Surface(arith.index_cast(element_type("i64"), start), NO_MEMORY, strides)
+            descriptor = self._descriptor(surface, element_type("i32"))
+        return self._load(descriptor, element_type("i32"))
+
+    def _at_entry(self) -> ir.InsertionPoint:
+        return ir.InsertionPoint.at_block_begin(body_of(self.kernel))
+
+    def _descriptor(self, surface: Surface, element: ir.Type) -> ir.Value:
         rows, columns = self.shape
-        with ir.InsertionPoint.at_block_begin(body_of(self.kernel)):
-            descriptor = ir.Operation.create(
-                "xegpu.create_nd_tdesc",
-                [ir.Type.parse(f"!xegpu.tensor_desc<{rows}x{columns}x{element}, {layout}>")],
-                [_address(memory, rank)],
-                {
-                    "operandSegmentSizes": ir.DenseI32ArrayAttr.get([1, 0, 0, 0]),
-                    "const_shape": ir.DenseI64ArrayAttr.get(shape),
-                    "const_strides": ir.DenseI64ArrayAttr.get(strides),
-                },
-            ).result
+        type = f"!xegpu.tensor_desc<{rows}x{columns}x{element}, {self.layout}>"
+        return surface.descriptor(ir.Type.parse(type))
+
+    def _load(self, descriptor: ir.Value, element: ir.Type) -> ir.Value:
+        layout = self.layout
         attributes = {"layout": layout, "const_offsets": ir.DenseI64ArrayAttr.get([DYNAMIC] * 2)}
         attributes |= dict.fromkeys(
             ("l1_hint", "l3_hint"), ir.Attribute.parse("#xegpu.cache_hint<cached>")
@@ -176,28 +222,11 @@ class _Tile:
         return ir.Operation.create(name, [type], operands, attributes | layout).result
 
 
-def _address(memory: ir.Value, rank: int) -> ir.Value:
-    """`memory` has `rank` dimensions of its own, and one more if it differs along the batch."""
-    address = memref.extract_aligned_pointer_as_index(memory)
-    if memory.type.rank > rank:
-        size = index_constant(
-            math.prod(memory.type.shape[1:]) * memory.type.element_type.width // 8
-        )
-        address = arith.addi(address, arith.muli(gpu.block_id(gpu.Dimension.z), size))
-    return arith.index_cast(element_type("i64"), address)
-
-
-def _memory_behind(value: ir.Value) -> ir.Value:
-    """The kernel argument that a loaded vector comes from: always by way of first operands."""
-    while op := producer(value):
-        value = op.operands[0]
-    return value
-
-
 def _recomputed(index: ir.Value) -> ir.Value:
     """A copy of an index's arithmetic, here, since the original may come later in the kernel."""
     op = producer(index)
-    assert op is not None, "the coordinates of the output depend on no argument"
+    if op is None:
+        return index
     operands = [_recomputed(operand) for operand in op.operands]
     attributes = attributes_of(op)
     return ir.Operation.create(op.name, [index.type], operands, attributes).result

@@ -17,7 +17,7 @@ from xeschedule.kinds.matmul.schedule.layouts import (
     shares_a_unevenly,
 )
 from xeschedule.kinds.matmul.schedule.plan import MatmulPlan
-from xeschedule.schedule.adapters import ADAPTERS
+from xeschedule.schedule.adapters import ADAPTERS, TILE_TYPES
 from xeschedule.schedule.handles import (
     Handle,
     annotate,
@@ -40,7 +40,7 @@ def outline(module: Handle, plan: MatmulPlan) -> Handle:
     if plan.guarded:
         check_vectors(function, plan)
         check_device_memory(function)
-    module = outline_forall(function, plan)
+    module = outline_forall(function, plan, max(plan.batch_rank - 1, 0))
     run_passes(gpu_module_of(module, plan, "vector.contract"), "convert-vector-to-xegpu")
     return module
 
@@ -58,9 +58,9 @@ def assign_layouts(module: Handle, plan: MatmulPlan) -> Handle:
         for access, policy in (("load_nd", "cached"), ("store_nd", "write_back")):
             hint = ir.Attribute.parse(f"#xegpu.cache_hint<{policy}>")
             annotate(match(kernel, f"xegpu.{access}"), f"l{level}_hint", hint)
-    adapter.lay_out_result(
-        kernel, accumulator_layout(plan.params), (plan.params.wg_d0, plan.params.wg_d1)
-    )
+    dtypes = [*TILE_TYPES, "i32"] if plan.contraction.coordinates else TILE_TYPES
+    tile = plan.params.wg_d0, plan.params.wg_d1
+    adapter.lay_out_result(kernel, accumulator_layout(plan.params), tile, dtypes)
 
     for index, operand in enumerate("ab"):
         layouts = operand_layouts(plan, operand, adapter.max_columns, adapter.even)

@@ -35,6 +35,10 @@ class MatmulPlan(Plan):
     argument_uses: tuple[tuple[int, ...], ...] = ()
     guarded: bool = False  # Nobody has seen the payload, so the schedule checks it as it runs.
 
+    @property
+    def batch_rank(self) -> int:
+        return len(self.contraction.batch) if self.problem.batch else 0
+
     def transposed(self, operand: str) -> bool:
         return self.problem.transpose_a if operand == "a" else self.problem.transpose_b
 

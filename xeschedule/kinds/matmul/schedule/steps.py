@@ -9,16 +9,18 @@ from xeschedule.kinds.matmul.contraction import contraction_of
 from xeschedule.kinds.matmul.rewrites.grouping import group_workgroups
 from xeschedule.kinds.matmul.rewrites.joins import join_blocks
 from xeschedule.kinds.matmul.rewrites.padding import store_zeros_in_padding
-from xeschedule.kinds.matmul.rewrites.views import address_batch_slices, load_through_views
+from xeschedule.kinds.matmul.rewrites.views import address_surfaces, load_through_views
 from xeschedule.kinds.matmul.rewrites.vnni import avoid_odd_vnni_loads
+from xeschedule.kinds.matmul.rewrites.whole_tiles import make_tiles_static
 from xeschedule.kinds.matmul.rules import dpas_per_step
 from xeschedule.kinds.matmul.schedule.buffer_stages import bufferize, finish_buffers
 from xeschedule.kinds.matmul.schedule.gpu_stages import assign_layouts, distribute, outline
 from xeschedule.kinds.matmul.schedule.plan import MatmulPlan
-from xeschedule.kinds.matmul.schedule.tensor_stages import tile, vectorize
+from xeschedule.kinds.matmul.schedule.tensor_stages import tile, tile_k, vectorize
 from xeschedule.kinds.matmul.tiling import Tiling
 from xeschedule.program.expr import collect
 from xeschedule.program.ops import Op
+from xeschedule.program.shapes import shape_of
 from xeschedule.program.spec import KernelSpec
 from xeschedule.schedule.llvm22.edges import fold_padding
 from xeschedule.schedule.llvm22.erf import expand_erf
@@ -29,14 +31,14 @@ from xeschedule.schedule.steps import convert_to_llvm, convert_to_xevm
 from xeschedule.targets import Target
 
 STEPS: dict[str, list[Step]] = {
-    "tiled": [tile],
+    "tiled": [tile, make_tiles_static, tile_k],
     "vectorized": [vectorize],
     "bufferized": [bufferize, fold_padding, finish_buffers],
     "xegpu-initial": [outline],
     "xegpu-wg": [assign_layouts],
     "xevm": [
         group_workgroups,
-        address_batch_slices,
+        address_surfaces,
         load_through_views,
         distribute,
         lower_view_loads,
@@ -62,7 +64,7 @@ def plan_matmul(
 ) -> MatmulPlan:
     matmul, tiling = contraction_of(spec), Tiling(params)
     problem = matmul.problem
-    if problem.batch == 1 and not keep_unit_batch:
+    if shape_of(matmul.batch) == (1,) and not keep_unit_batch:
         problem = replace(problem, batch=None)
     return MatmulPlan(
         steps=STEPS,

@@ -32,17 +32,18 @@ NAMED_ELEMENTWISE = (
 
 
 def tile(module: Handle, plan: MatmulPlan) -> Handle:
-    """Tile the last op by the workgroup, fuse its producers, and tile the matmul along K.
+    """Tile the last op by the workgroup, and fuse its producers. `tile_k` adds the inner loop.
 
     %sum = linalg.matmul            scf.forall (%i, %j) {
     %out = linalg.generic(%sum) =>    %sum = scf.for %k { linalg.matmul }
                                       linalg.generic(%sum)
                                     }
     """
-    params, batch = plan.params, [1] * bool(plan.problem.batch)
+    params, batch = plan.params, [1] * plan.batch_rank
+    matmuls = ("linalg.contract",) if len(batch) > 1 else MATMULS
     if plan.guarded:
         check_operands(function_of(module, plan, *MATMULS))
-    function = function_of(module, plan, *MATMULS)
+    function = function_of(module, plan, *matmuls)
     if plan.boundary is Boundary.COPIED:
         _copy_arguments(function, plan)
     structured.structured_generalize(any_op(), match(function, *NAMED_ELEMENTWISE))
@@ -50,7 +51,7 @@ def tile(module: Handle, plan: MatmulPlan) -> Handle:
 
     # What is left of the epilogue is one generic, or none.
     chain = transform.merge_handles(
-        [match(function, "linalg.generic"), only(match(function, *MATMULS))]
+        [match(function, "linalg.generic"), only(match(function, *matmuls))]
     )
     last, earlier = transform.SplitHandleOp(
         [any_op()] * 2, chain, fail_on_payload_too_small=False
@@ -58,16 +59,22 @@ def tile(module: Handle, plan: MatmulPlan) -> Handle:
 
     # The mapping also keeps a forall of one workgroup from being folded away.
     sizes = [*batch, params.wg_d0, params.wg_d1]
-    mapping = ir.ArrayAttr.get(
-        [ir.Attribute.parse(f"#gpu.block<{axis}>") for axis in plan.grid_axes]
+    axes = (
+        plan.grid_axes if len(batch) < 2 else [f"linear_dim_{n}" for n in range(len(sizes))][::-1]
     )
+    mapping = ir.ArrayAttr.get([ir.Attribute.parse(f"#gpu.block<{axis}>") for axis in axes])
     forall = structured.TileUsingForallOp(last, tile_sizes=sizes, mapping=mapping).forall_op
     structured.FuseIntoContainingOp(earlier, forall)
     forall = match(function, "scf.forall")
     structured.FuseIntoContainingOp(match(function, "linalg.fill", "linalg.transpose"), forall)
-    if batch:
-        function = _drop_batch_dimension(function)
+    return module
 
+
+def tile_k(module: Handle, plan: MatmulPlan) -> Handle:
+    """Make a plain matmul of each workgroup's, and tile it along K."""
+    params, function = plan.params, function_of(module, plan, *MATMULS)
+    if plan.batch_rank:
+        function = _drop_batch_dimensions(function, plan)
     tiled = structured.TileUsingForOp(match(function, "linalg.matmul"), sizes=[0, 0, params.k])
     if plan.problem.transpose_a or plan.problem.transpose_b:
         transform.apply_dce(function)
@@ -108,10 +115,11 @@ def _vectorize_whole_tiles(function: Handle, plan: MatmulPlan) -> None:
         only(transform.merge_handles([whole(dtype) for dtype in INPUT_TYPES]))
 
 
-def _drop_batch_dimension(function: Handle) -> Handle:
+def _drop_batch_dimensions(function: Handle, plan: MatmulPlan) -> Handle:
     """A workgroup has one matmul of the batch, and XeGPU converts only plain contractions."""
     transform.apply_dce(function)
-    named = match(function, "linalg.batch_matmul", "linalg.fill", "linalg.transpose")
+    matmul = "linalg.contract" if plan.batch_rank > 1 else "linalg.batch_matmul"
+    named = match(function, matmul, "linalg.fill", "linalg.transpose")
     structured.structured_generalize(any_op(), named)
     apply_patterns(
         function,
