@@ -17,6 +17,7 @@ from xeschedule.errors import (
     WrongResultError,
     XeScheduleError,
 )
+from xeschedule.kinds.attention.problem import Attention
 from xeschedule.kinds.matmul.problem import Matmul
 from xeschedule.schedule.stages import STAGE_NAMES as STAGES
 from xeschedule.version import __version__
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "STAGES",
+    "Attention",
     "CompileError",
     "InputError",
     "Matmul",

@@ -14,6 +14,8 @@ import xeschedule as xs
 SIGNATURES = {
     "Matmul": "m, n, k, *, dtype='f16', out_dtype='f32', bias=False, activation=None, "
     "accumulate=True, transpose_a=False, transpose_b=False, batch=None",
+    "Attention": "queries, keys, head_dim, *, batch=1, heads=1, kv_heads=None, dtype='f16', "
+    "scale=None, causal=False",
     "build_payload": "problem",
     "lower": "payload, params=None, stop_at='final', *, function=None, target=None, hooks=None, "
     "binary=False",

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from xeschedule.kinds.attention.kind import AttentionKind
 from xeschedule.kinds.kind import Kind
 from xeschedule.kinds.matmul.kind import MatmulKind
 from xeschedule.program.spec import KernelSpec
 
 # A kernel goes to the first that matches it.
 KINDS: tuple[Kind, ...] = (
+    AttentionKind(),
     MatmulKind(),
 )  # fmt: skip
 
