@@ -1,14 +1,19 @@
-"""The way out for a module that LLVM 22 cannot read."""
+"""The way out for a module that LLVM 22 cannot read, or an op that the tracer cannot."""
 
 from __future__ import annotations
 
 import re
+
+from mlir import ir
+
+from xeschedule.payloads.mlir.refusal import name_of
 
 _IREE = "it is IREE's own; give the func.func of linalg ops that goes into iree-compile"
 _DIALECTS = {
     "torch": 'export the model with output_type="linalg-on-tensors"',
     "tm_tensor": "torch-mlir uses it for what linalg lacks, such as attention, scans and sorts; "
     "export the part of the model that has none",
+    "tosa": "lower it first, with `mlir-opt --tosa-to-linalg-pipeline`",
     "stablehlo": "lower it first, with `stablehlo-opt --stablehlo-legalize-to-linalg`",
     **dict.fromkeys(["util", "hal", "flow", "stream", "iree_linalg_ext"], _IREE),
 }
@@ -20,6 +25,25 @@ _PRODUCER = re.compile(rb"MLIR(\d{1,4})\.")  # in the header of bytecode
 
 def for_dialect(dialect: str) -> str:
     return _DIALECTS.get(dialect, "lower the module to a func.func of linalg ops first")
+
+
+def for_op(op: ir.Operation) -> str:
+    """Why an op that nothing reads is refused."""
+    dialect = op.name.partition(".")[0]
+    values = [*op.results, *op.operands]
+    subject = (
+        f"the op {'that gives' if len(op.results) else 'on'} {name_of(values[0])}"
+        if values
+        else "this op"
+    )
+    if dialect in ("scf", "cf"):
+        return (
+            f"{subject} is control flow that cannot be unrolled; "
+            "use scf.for with constant bounds, or choose with arith.select"
+        )
+    if dialect in ("linalg", "tensor", "memref", "bufferization", "affine", "func"):
+        return f"{subject} is not supported; restate it as a linalg.generic"
+    return f"{subject} is of the dialect {dialect}, which is not supported: {for_dialect(dialect)}"
 
 
 def for_diagnostic(message: str) -> str:

@@ -14,8 +14,8 @@ from mlir import _mlir_libs, ir
 
 from xeschedule.errors import InputError, UnsupportedError
 from xeschedule.mlir_support import in_context
-from xeschedule.program.dtypes import ITEM_BYTES, Array, numpy_type
 from xeschedule.payloads.mlir.source import BYTECODE_MAGIC, Blob
+from xeschedule.program.dtypes import ITEM_BYTES, Array, numpy_type
 
 if TYPE_CHECKING:
     from xeschedule.payloads.payload import Payload

@@ -26,3 +26,8 @@ def blaming(op: ir.Operation) -> Iterator[None]:
         yield
     except InputError as error:
         raise Refusal(op, error) from None
+
+
+def name_of(value: ir.Value) -> str:
+    """As MLIR prints it, such as %3 or %arg0."""
+    return str(value.get_name())

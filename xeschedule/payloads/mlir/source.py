@@ -16,7 +16,7 @@ from mlir import ir
 from xeschedule.errors import InputError
 from xeschedule.isolation.forks import isolated
 from xeschedule.mlir_support import copy_module, find, fresh_context, in_context, try_parsing
-from xeschedule.payloads import advice
+from xeschedule.payloads.mlir import advice
 
 BYTECODE_MAGIC = b"ML\xefR"
 # MLIR's parser holds a constant's hex digits and two copies of its bytes at once. Constants on
