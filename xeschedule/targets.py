@@ -16,6 +16,7 @@ REGISTER_BYTES = 64
 ENGINES_PER_CORE = 8
 THREADS_PER_ENGINE = {128: 8, 256: 4}  # by registers a thread
 MAX_SUBGROUPS = {grf: threads * ENGINES_PER_CORE for grf, threads in THREADS_PER_ENGINE.items()}
+MAX_SLM_BYTES = 128 * 1024  # of shared local memory (SLM), in a workgroup and in a core
 
 DPAS_M, DPAS_N, DPAS_K = 8, 16, 16
 

@@ -5,7 +5,9 @@ from __future__ import annotations
 import llvmlite.binding as llvmlite
 
 TRIPLE = "spirv64-unknown-unknown"
+EXTENSIONS = "+SPV_INTEL_split_barrier,+SPV_INTEL_subgroups"  # that a kernel may use
 
+llvmlite.set_option("xeschedule", f"-spirv-ext={EXTENSIONS}")
 llvmlite.initialize_all_targets()
 llvmlite.initialize_all_asmprinters()
 

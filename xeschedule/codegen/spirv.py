@@ -10,9 +10,8 @@ from mlir.dialects import llvm
 
 from xeschedule.codegen.backend import generate
 from xeschedule.codegen.counters import narrow_counters
+from xeschedule.codegen.decorations import decorate
 from xeschedule.codegen.legalize import legalize
-from xeschedule.codegen.registers import request_registers
-from xeschedule.codegen.unrolling import hint_unrolling
 from xeschedule.isolation.forks import isolated
 from xeschedule.mlir_support import element_type, find
 from xeschedule.targets import LANES
@@ -28,4 +27,4 @@ def serialize(gpu_module: ir.Operation, unroll: int | None = None, grf: int = 12
             lanes = ir.IntegerAttr.get(element_type("i32"), LANES)
             function.attributes["intel_reqd_sub_group_size"] = lanes
     spirv = isolated(generate, llvm.translate_module_to_llvmir(gpu_module))
-    return request_registers(hint_unrolling(spirv, unroll) if unroll else spirv, grf)
+    return decorate(spirv, unroll, grf)

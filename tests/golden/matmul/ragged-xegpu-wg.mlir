@@ -61,7 +61,7 @@ module attributes {gpu.container_module} {
       %18 = arith.addi %intptr_17, %17 : index
       %19 = arith.index_cast %18 : index to i64
       %20 = xegpu.create_nd_tdesc %19, shape : [20, 40], strides : [40, 1] : i64 -> !xegpu.tensor_desc<32x32xf32, #xegpu.layout<sg_layout = [2, 2], sg_data = [16, 16], inst_data = [8, 16]>>
-      xegpu.store_nd %16, %20[0, %0] <{l1_hint = #xegpu.cache_hint<write_back>, l3_hint = #xegpu.cache_hint<write_back>, layout = #xegpu.layout<sg_layout = [2, 2], sg_data = [16, 16], inst_data = [8, 16]>}> : vector<32x32xf32>, !xegpu.tensor_desc<32x32xf32, #xegpu.layout<sg_layout = [2, 2], sg_data = [16, 16], inst_data = [8, 16]>>
+      xegpu.store_nd %16, %20[0, %0] <{l1_hint = #xegpu.cache_hint<uncached>, l3_hint = #xegpu.cache_hint<write_back>, layout = #xegpu.layout<sg_layout = [2, 2], sg_data = [16, 16], inst_data = [8, 16]>}> : vector<32x32xf32>, !xegpu.tensor_desc<32x32xf32, #xegpu.layout<sg_layout = [2, 2], sg_data = [16, 16], inst_data = [8, 16]>>
       gpu.return
     }
   }

@@ -6,7 +6,8 @@
 // Parameters: auto_wg_d0=32 auto_wg_d1=32 auto_sg_d0=16 auto_sg_d1=16 auto_k=32 auto_load_a_d0=16
 //   auto_load_a_d1=32 auto_load_b_d0=32 auto_load_b_d1=16 auto_prefetch_a_d0=16
 //   auto_prefetch_a_d1=16 auto_prefetch_b_d0=16 auto_prefetch_b_d1=16 auto_nb_prefetch=1
-//   auto_nb_prefetch_b=1 auto_grf=256 auto_group_m=1
+//   auto_nb_prefetch_b=1 auto_grf=256 auto_group_m=1 auto_split_k=1 auto_barrier=0
+//   auto_keep_descriptors=0 auto_copy_a=0
 // Launch with 256 registers a thread. Apply with:
 //   mlir-opt-23 payload.mlir --transform-preload-library=transform-library-paths=schedule.mlir --transform-interpreter
 module attributes {transform.with_named_sequence} {
@@ -116,7 +117,7 @@ module attributes {transform.with_named_sequence} {
     %69 = transform.param.constant #xegpu.cache_hint<cached> -> !transform.any_param
     transform.annotate %68 "l1_hint" = %69 : !transform.any_op, !transform.any_param
     %70 = transform.structured.match ops{["xegpu.store_nd"]} in %64 : (!transform.any_op) -> !transform.any_op
-    %71 = transform.param.constant #xegpu.cache_hint<write_back> -> !transform.any_param
+    %71 = transform.param.constant #xegpu.cache_hint<uncached> -> !transform.any_param
     transform.annotate %70 "l1_hint" = %71 : !transform.any_op, !transform.any_param
     %72 = transform.structured.match ops{["xegpu.load_nd"]} in %64 : (!transform.any_op) -> !transform.any_op
     %73 = transform.param.constant #xegpu.cache_hint<cached> -> !transform.any_param

@@ -107,26 +107,23 @@ module attributes {gpu.container_module} {
         %99 = vector.shuffle %98, %98 [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15] : vector<32xi16>, vector<32xi16>
         %100 = vector.shuffle %98, %98 [16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31] : vector<32xi16>, vector<32xi16>
         %101 = vector.bitcast %99 : vector<16xi16> to vector<16xf16>
-        %102 = arith.addi %95, %c16_i32 : i32
-        %103 = arith.index_castui %102 : i32 to index
-        %104 = arith.index_cast %103 : index to i32
-        %105 = vector.bitcast %100 : vector<16xi16> to vector<16xf16>
-        %106 = arith.addi %60, %87 : i32
-        %107 = arith.index_castui %106 : i32 to index
-        %108 = arith.index_cast %107 : index to i32
-        %109 = xevm.blockload2d %56, %c128_i32, %c64_i32, %c128_i32, %29, %108 <{cache_control = #xevm.load_cache_control<L1c_L2uc_L3c>, elem_size_in_bits = 16 : i32, pack_register = true, tile_height = 32 : i32, tile_width = 16 : i32, transpose = false, v_blocks = 1 : i32}> : (!llvm.ptr<1>, i32, i32, i32, i32, i32) -> vector<16xi32>
-        %110 = vector.bitcast %109 : vector<16xi32> to vector<32xf16>
-        %111 = vector.shuffle %101, %101 [8, 9, 10, 11, 12, 13, 14, 15] : vector<16xf16>, vector<16xf16>
-        %112 = vector.shuffle %110, %110 [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15] : vector<32xf16>, vector<32xf16>
-        %113 = vector.shuffle %101, %101 [0, 1, 2, 3, 4, 5, 6, 7] : vector<16xf16>, vector<16xf16>
-        %114 = vector.shuffle %105, %105 [8, 9, 10, 11, 12, 13, 14, 15] : vector<16xf16>, vector<16xf16>
-        %115 = vector.shuffle %110, %110 [16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31] : vector<32xf16>, vector<32xf16>
-        %116 = xevm.mma %111, %112, %arg6 {shape = <m = 8, n = 16, k = 16>, types = <d = f32, a = f16, b = f16, c = f32>} : (vector<8xf16>, vector<16xf16>, vector<8xf32>) -> vector<8xf32>
-        %117 = xevm.mma %113, %112, %arg5 {shape = <m = 8, n = 16, k = 16>, types = <d = f32, a = f16, b = f16, c = f32>} : (vector<8xf16>, vector<16xf16>, vector<8xf32>) -> vector<8xf32>
-        %118 = xevm.mma %114, %115, %116 {shape = <m = 8, n = 16, k = 16>, types = <d = f32, a = f16, b = f16, c = f32>} : (vector<8xf16>, vector<16xf16>, vector<8xf32>) -> vector<8xf32>
-        %119 = vector.shuffle %105, %105 [0, 1, 2, 3, 4, 5, 6, 7] : vector<16xf16>, vector<16xf16>
-        %120 = xevm.mma %119, %115, %117 {shape = <m = 8, n = 16, k = 16>, types = <d = f32, a = f16, b = f16, c = f32>} : (vector<8xf16>, vector<16xf16>, vector<8xf32>) -> vector<8xf32>
-        scf.yield %120, %118 : vector<8xf32>, vector<8xf32>
+        %102 = vector.bitcast %100 : vector<16xi16> to vector<16xf16>
+        %103 = arith.addi %60, %87 : i32
+        %104 = arith.index_castui %103 : i32 to index
+        %105 = arith.index_cast %104 : index to i32
+        %106 = xevm.blockload2d %56, %c128_i32, %c64_i32, %c128_i32, %29, %105 <{cache_control = #xevm.load_cache_control<L1c_L2uc_L3c>, elem_size_in_bits = 16 : i32, pack_register = true, tile_height = 32 : i32, tile_width = 16 : i32, transpose = false, v_blocks = 1 : i32}> : (!llvm.ptr<1>, i32, i32, i32, i32, i32) -> vector<16xi32>
+        %107 = vector.bitcast %106 : vector<16xi32> to vector<32xf16>
+        %108 = vector.shuffle %101, %101 [8, 9, 10, 11, 12, 13, 14, 15] : vector<16xf16>, vector<16xf16>
+        %109 = vector.shuffle %107, %107 [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15] : vector<32xf16>, vector<32xf16>
+        %110 = vector.shuffle %101, %101 [0, 1, 2, 3, 4, 5, 6, 7] : vector<16xf16>, vector<16xf16>
+        %111 = vector.shuffle %102, %102 [8, 9, 10, 11, 12, 13, 14, 15] : vector<16xf16>, vector<16xf16>
+        %112 = vector.shuffle %107, %107 [16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31] : vector<32xf16>, vector<32xf16>
+        %113 = xevm.mma %108, %109, %arg6 {shape = <m = 8, n = 16, k = 16>, types = <d = f32, a = f16, b = f16, c = f32>} : (vector<8xf16>, vector<16xf16>, vector<8xf32>) -> vector<8xf32>
+        %114 = xevm.mma %110, %109, %arg5 {shape = <m = 8, n = 16, k = 16>, types = <d = f32, a = f16, b = f16, c = f32>} : (vector<8xf16>, vector<16xf16>, vector<8xf32>) -> vector<8xf32>
+        %115 = xevm.mma %111, %112, %113 {shape = <m = 8, n = 16, k = 16>, types = <d = f32, a = f16, b = f16, c = f32>} : (vector<8xf16>, vector<16xf16>, vector<8xf32>) -> vector<8xf32>
+        %116 = vector.shuffle %102, %102 [0, 1, 2, 3, 4, 5, 6, 7] : vector<16xf16>, vector<16xf16>
+        %117 = xevm.mma %116, %112, %114 {shape = <m = 8, n = 16, k = 16>, types = <d = f32, a = f16, b = f16, c = f32>} : (vector<8xf16>, vector<16xf16>, vector<8xf32>) -> vector<8xf32>
+        scf.yield %117, %115 : vector<8xf32>, vector<8xf32>
       }
       %intptr_3 = memref.extract_aligned_pointer_as_index %arg3 : memref<64xf32> -> index
       %62 = arith.index_cast %intptr_3 : index to i64
@@ -153,9 +150,9 @@ module attributes {gpu.container_module} {
       %83 = arith.select %82, %77, %cst_0 : vector<8xi1>, vector<8xf32>
       %84 = arith.select %80, %cst_0, %83 : vector<8xi1>, vector<8xf32>
       %85 = vector.bitcast %81 : vector<8xf32> to vector<8xi32>
-      xevm.blockstore2d %31, %c256_i32, %c64_i32, %c256_i32, %29, %30, %85 <{cache_control = #xevm.store_cache_control<L1wb_L2uc_L3wb>, elem_size_in_bits = 32 : i32, tile_height = 8 : i32, tile_width = 16 : i32}> : (!llvm.ptr<1>, i32, i32, i32, i32, i32, vector<8xi32>)
+      xevm.blockstore2d %31, %c256_i32, %c64_i32, %c256_i32, %29, %30, %85 <{cache_control = #xevm.store_cache_control<L1uc_L2uc_L3wb>, elem_size_in_bits = 32 : i32, tile_height = 8 : i32, tile_width = 16 : i32}> : (!llvm.ptr<1>, i32, i32, i32, i32, i32, vector<8xi32>)
       %86 = vector.bitcast %84 : vector<8xf32> to vector<8xi32>
-      xevm.blockstore2d %31, %c256_i32, %c64_i32, %c256_i32, %29, %36, %86 <{cache_control = #xevm.store_cache_control<L1wb_L2uc_L3wb>, elem_size_in_bits = 32 : i32, tile_height = 8 : i32, tile_width = 16 : i32}> : (!llvm.ptr<1>, i32, i32, i32, i32, i32, vector<8xi32>)
+      xevm.blockstore2d %31, %c256_i32, %c64_i32, %c256_i32, %29, %36, %86 <{cache_control = #xevm.store_cache_control<L1uc_L2uc_L3wb>, elem_size_in_bits = 32 : i32, tile_height = 8 : i32, tile_width = 16 : i32}> : (!llvm.ptr<1>, i32, i32, i32, i32, i32, vector<8xi32>)
       gpu.return
     }
   }

@@ -47,7 +47,9 @@ def legal_params(draw, problem):
     distances = [draw(st.integers(0, 8)) for _ in "ab"]
     grf = 128 if wg_d0 * wg_d1 > 32 * sg_d0 * sg_d1 else draw(st.sampled_from([256, 128]))
     group = draw(st.integers(1, 5))
-    params = Tiling(tiles(wg_d0, wg_d1, sg_d0, sg_d1, k, *loads, *shares, *distances, grf, group))
+    others = draw(st.sampled_from([1, 1, 1, 2, 3])), *(draw(st.integers(0, 1)) for _ in range(3))
+    values = *loads, *shares, *distances, grf, group, *others
+    params = Tiling(tiles(wg_d0, wg_d1, sg_d0, sg_d1, k, *values))
     assume(not violations(params, problem))
     return params
 
@@ -89,7 +91,7 @@ def test_any_values_are_completed_or_refused_with_a_reason(problem, values):
 def test_arrays_count_prefetches_as_the_schedule_does(data, problem):
     params = data.draw(legal_params(problem))
     for name, transposed in (("a", problem.transpose_a), ("b", problem.transpose_b)):
-        messages, _ = operand_prefetch(Space.of(KEYS, [params]).columns, name, transposed)
+        messages = operand_prefetch(Space.of(KEYS, [params]).columns, problem, name).messages
         assert messages[0] == params.operand(name, transposed).prefetch_messages
 
 
@@ -127,7 +129,10 @@ def test_the_space_is_legal_distinct_and_holds_the_default(problem, pinned):
 
 def test_the_space_varies_every_key_and_fits_the_problem():
     columns = legal_space(LARGE, TARGET, {}).columns
-    assert [name for name, column in columns.items() if len(set(column)) == 1] == ["group_m"]
+    fixed = [name for name, column in columns.items() if len(set(column)) == 1]
+    assert fixed == ["group_m", "split_k", "copy_a"]
+    narrow = legal_space(Matmul(16, 64, 512, transpose_a=True), TARGET, {}).columns
+    assert (set(narrow["split_k"]), set(narrow["copy_a"])) == ({1, 2, 4, 8}, {0, 1})
     assert {96, 192} <= set(columns["wg_d1"])
     small = legal_space(Matmul(1, 64, 32), TARGET, {}).columns
     assert set(small["wg_d0"]) == {8}
@@ -148,6 +153,8 @@ def test_an_unused_share_has_one_value():
 def test_shares_cover_the_tile_with_one_message_each():
     for rows, columns in itertools.product((128, 256), repeat=2):
         params = choose(LARGE, TARGET, {"wg_m": rows, "wg_n": columns, "sg_m": 64, "sg_n": 32})
-        for tiles in map(params.operand, "ab"):
-            assert (tiles.prefetch_messages, tiles.share[1]) == (1, 32)
-            assert np.prod(tiles.share_grid) == params.subgroups
+        for name in "ab":
+            operand = params.operand(name)
+            span = operand_prefetch(Space.of(KEYS, [params]).columns, LARGE, name).span[0]
+            assert (operand.prefetch_messages, operand.share[1]) == (1, 32)
+            assert np.prod(operand.share_grid) * span == params.subgroups

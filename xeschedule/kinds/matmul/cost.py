@@ -11,10 +11,18 @@ from xeschedule.kinds.kind import LAUNCH_SECONDS, Estimate
 from xeschedule.kinds.matmul.coefficients import FITTED, Coefficients
 from xeschedule.kinds.matmul.knobs import KEYS
 from xeschedule.kinds.matmul.problem import Matmul
-from xeschedule.kinds.matmul.rules import dpas_per_step, is_transposed
+from xeschedule.kinds.matmul.rules import (
+    after_copy,
+    dpas_per_step,
+    is_transposed,
+    partial_sum_bytes,
+)
 from xeschedule.kinds.matmul.table import (
+    k_steps,
     live_registers,
     operand_prefetch,
+    slm_bytes,
+    stages_a,
     subgroup_limit,
     subgroups,
 )
@@ -27,6 +35,7 @@ from xeschedule.targets import (
     DPAS_M,
     DPAS_N,
     ENGINES_PER_CORE,
+    MAX_SLM_BYTES,
     REGISTER_BYTES,
     Target,
 )
@@ -36,6 +45,8 @@ PLAIN_BYTES = 256  # that L1 gives in a cycle to a plain load
 L1_BYTES = 256 * 1024
 LINE_ELEMENTS = 32  # of A or B in a cache line
 TRANSPOSE_MOVES = 12  # for each DPAS operand of a transposed A, as counted in ocloc's code
+BARRIER_CYCLES = 256  # from a workgroup's last write to SLM until its reads of that are back
+UNPROVEN = 1.002  # the price of a switch that only a card can judge, so that no estimate picks it
 
 
 @dataclass(frozen=True)
@@ -51,7 +62,8 @@ def estimate(
     problem: Matmul, params: Params, target: Target, spill_bytes: int | None = None
 ) -> MatmulEstimate:
     """`spill_bytes`, from the compiled kernel, replaces the guess at spills."""
-    launch = _Launch(problem, Space.of(KEYS, [params]), target, FITTED, spill_bytes)
+    copies = problem.transpose_a and bool(params.copy_a)
+    launch = _Launch(problem, Space.of(KEYS, [params]), target, FITTED, copies, spill_bytes)
     terms = {name: float(seconds[0]) for name, seconds in launch.terms.items()}
     seconds = float(launch.seconds()[0])
     return MatmulEstimate(
@@ -72,7 +84,11 @@ def estimate_table(
     problem: Matmul, space: Space, target: Target, coefficients: Coefficients = FITTED
 ) -> Floats:
     """The TFLOP/s of every point of a space."""
-    return problem.flops / _Launch(problem, space, target, coefficients).seconds() / 1e12
+    copies, seconds = problem.transpose_a & (space.columns["copy_a"] > 0), np.empty(len(space))
+    for each in set(copies.tolist()):
+        rows = np.flatnonzero(copies == each)
+        seconds[rows] = _Launch(problem, space.rows(rows), target, coefficients, each).seconds()
+    return problem.flops / seconds / 1e12
 
 
 class _Launch:
@@ -84,16 +100,20 @@ class _Launch:
         space: Space,
         target: Target,
         coefficients: Coefficients,
+        copies_a: bool,
         spill_bytes: int | None = None,
     ) -> None:
+        problem = after_copy(problem) if copies_a else problem
         self.problem, self.target, self.c = problem, target, coefficients
         self.p = p = space.columns
         self.width = target.ops_per_core_clock / 2048  # A wider core has wider paths and more L1.
         self.subgroups = subgroups(p)
         self.tiles = np.ceil(problem.m / p["wg_d0"]), np.ceil(problem.n / p["wg_d1"])
-        self.steps = np.ceil(problem.k / p["k"])
+        self.steps = k_steps(p, problem)
+        self.staged = stages_a(p, problem)
         self.workgroups = self.tiles[0] * self.tiles[1] * (problem.batch or 1)
-        self.resident = subgroup_limit(p) // self.subgroups
+        by_slm = MAX_SLM_BYTES // np.maximum(slm_bytes(p, problem), 1)
+        self.resident = np.minimum(subgroup_limit(p) // self.subgroups, by_slm)
         self.per_core = np.ceil(self.workgroups / target.cores)  # on the busiest core
         self.together = np.minimum(self.resident, self.per_core)
         self.rounds = np.ceil(self.per_core / self.resident)
@@ -111,6 +131,8 @@ class _Launch:
         }
         self.terms["memory"] = self._operand_bytes() / bandwidth + self.output_seconds
         self.terms["launch"] = np.full(len(space), LAUNCH_SECONDS)
+        if copies_a:
+            self.terms["copy"] = np.full(len(space), self._copy_seconds())
 
     def seconds(self) -> Floats:
         t, c = self.terms, self.c
@@ -118,7 +140,14 @@ class _Launch:
         # While one workgroup of a core moves its tile of C, a second can go on computing.
         exposed = self.output_seconds * c.exposed_output / np.minimum(self.together, 2)
         busy = _overlap(c.memory_overlap, core + t["spills"] + t["stalls"], t["memory"] - exposed)
-        return busy + exposed + t["launch"]
+        busy *= UNPROVEN ** (self.p["barrier"] + self.p["keep_descriptors"])
+        return busy + exposed + t["launch"] + t.get("copy", 0)
+
+    def _copy_seconds(self) -> float:
+        """A is read from memory, and as much of the copy as L2 cannot keep is written back."""
+        size = 2.0 * (self.problem.batch or 1) * self.problem.m * self.problem.k
+        lost = float(_overflow(size, self.c.cache_share * self.target.l2_mb * 2**20))
+        return LAUNCH_SECONDS + size * (1 + lost) / (self.target.bandwidth_gbs * 1e9)
 
     def _core_cycles(self) -> dict[str, Floats]:
         """How long each resource of the busiest core is in use."""
@@ -129,19 +158,24 @@ class _Launch:
         (a_messages, a_cycles), (b_messages, b_cycles) = self._loads("a"), self._loads("b")
         issue = dpas + (a_messages + b_messages) * c.message_cycles
         if self.problem.transpose_a:
-            issue += TRANSPOSE_MOVES * p["sg_d0"] * p["k"] / (DPAS_M * DPAS_K)
+            issue += ~self.staged * TRANSPOSE_MOVES * p["sg_d0"] * p["k"] / (DPAS_M * DPAS_K)
         distances = [np.minimum(p[name], steps) for name in ("nb_prefetch", "nb_prefetch_b")]
         unfetched = np.mean([distance == 0 for distance in distances], axis=0)
         # Spills get far dearer once those of a core's threads no longer fit its L1.
         crowding = self.spilled * REGISTER_BYTES * self.together * self.subgroups
         spill = self.spilled * c.spill_cycles * (1 + (crowding / (L1_BYTES * self.width)) ** 3)
         step = c.latency_cycles / (1 + np.minimum(*distances)) + issue
+        stalls = c.stall_cycles * (1 + (steps - 1) * unfetched)
+        # Another workgroup of the core can go on while one waits at its barrier.
+        stalls += BARRIER_CYCLES * (self.staged * steps / self.together + (p["split_k"] > 1))
+        sums = 2 * partial_sum_bytes(p["wg_d0"], p["wg_d1"], p["split_k"])
+        stalls += self.together * sums / (PLAIN_BYTES * self.width)
         return {
             "dpas": np.ceil(threads / ENGINES_PER_CORE) * steps * issue,
             "loads": threads * steps * (a_cycles + b_cycles),
             "l2": self.per_core * self._l2_bytes() / (c.l2_bytes * self.width),
             "latency": self.rounds * steps * step,
-            "stalls": self.rounds * c.stall_cycles * (1 + (steps - 1) * unfetched),
+            "stalls": self.rounds * stalls,
             "spills": threads * steps * spill / self.width,
         }
 
@@ -151,9 +185,14 @@ class _Launch:
         elements = 1.0 * p["sg_d0" if operand == "a" else "sg_d1"] * p["k"]
         load = BLOCK_COLUMNS**2 if transposed else p[f"load_{operand}_d0"] * p[f"load_{operand}_d1"]
         rate = self.c.packed_bytes if transposed or operand == "b" else PLAIN_BYTES
-        prefetches, ahead = operand_prefetch(p, operand, transposed)
-        cycles = (2 * elements / rate + 2 * ahead / PLAIN_BYTES) / self.width
-        return elements / load + prefetches, cycles
+        messages, cycles = elements / load, 2 * elements / rate
+        if operand == "a":  # A staged A is loaded and stored once in a row, and read by all.
+            turns = p["sg_d1"] / p["wg_d1"]
+            reads, moved = elements / (DPAS_M * DPAS_K), 2 * elements * (1 + turns) / PLAIN_BYTES
+            messages = np.where(self.staged, 2 * turns * messages + reads, messages)
+            cycles = np.where(self.staged, turns * cycles + moved, cycles)
+        prefetches, ahead, span = operand_prefetch(p, self.problem, operand)
+        return messages + prefetches / span, (cycles + 2 * ahead / span / PLAIN_BYTES) / self.width
 
     def _l2_bytes(self) -> Floats:
         """What one workgroup draws from L2. Prefetches overrun K, and can be evicted."""
@@ -164,8 +203,8 @@ class _Launch:
         pairs = list(zip(rows, (p["nb_prefetch"], p["nb_prefetch_b"]), strict=True))
         lines = _whole_lines(p["k"])
         in_flight = self.together * sum(2 * lines * each * (1 + ahead) for each, ahead in pairs)
-        evicted = _overflow(in_flight, self.c.cache_share * L1_BYTES * self.width)
-        row_bytes = 2 * (p["k"] + self.c.refetch * (lines - p["k"]))
+        evicted = _overflow(in_flight * p["split_k"], self.c.cache_share * L1_BYTES * self.width)
+        row_bytes = 2 * p["split_k"] * (p["k"] + self.c.refetch * (lines - p["k"]))
         return row_bytes * (1 + evicted) * sum(each * (self.steps + ahead) for each, ahead in pairs)
 
     def _operand_bytes(self) -> Floats:

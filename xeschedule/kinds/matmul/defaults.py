@@ -42,7 +42,7 @@ def choose(
 def _choose(
     problem: Matmul, target: Target, given: tuple[tuple[str, int], ...], strict: bool, stock: bool
 ) -> Tiling:
-    space = completions(problem, dict(given), strict=strict)
+    space = completions(problem, dict(given), strict=strict, stock=stock)
     p = space.columns
     aligned = not (problem.m % DPAS_M or problem.n % DPAS_N or problem.k % DPAS_K)
     sizes = {"wg_d0": problem.m, "wg_d1": problem.n, "k": problem.k}
@@ -58,6 +58,7 @@ def _choose(
         4 * p["sg_d0"] * p["sg_d1"] > REGISTER_BYTES * p["grf"] // 2,
         p["grf"] != 256,
         ragged * (small or stock),
+        ((p["split_k"] > 1) | (p["copy_a"] > 0)) * small,
         p["nb_prefetch"] == 0,
     )
     keep = np.arange(len(space))

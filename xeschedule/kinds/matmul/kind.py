@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from xeschedule.kinds.kind import Estimate, Kind, Triple
 from xeschedule.kinds.matmul import cost, defaults, lighthouse, rules, space
 from xeschedule.kinds.matmul.contraction import KIND, contraction_of
+from xeschedule.kinds.matmul.copying import with_copy_of_a
 from xeschedule.kinds.matmul.counted import unforeseen_seconds
 from xeschedule.kinds.matmul.knobs import KNOBS
 from xeschedule.kinds.matmul.match import match_matmul
@@ -21,6 +22,7 @@ from xeschedule.params.tuned import Outline
 from xeschedule.payloads.graph import Computed
 from xeschedule.payloads.payload import Payload
 from xeschedule.payloads.planner import Match, Planner
+from xeschedule.program.program import Program
 from xeschedule.program.shapes import delinearize, shape_of, static
 from xeschedule.program.spec import KernelSpec
 from xeschedule.schedule.plan import Plan
@@ -83,6 +85,10 @@ class MatmulKind(Kind):
     ) -> float:
         terms = self.estimate(spec, params, target, 0).terms
         return unforeseen_seconds(contraction_of(spec).problem, params, target, counted, terms)
+
+    def expand(self, spec: KernelSpec, params: Params) -> Program | None:
+        copies = params.copy_a and contraction_of(spec).problem.transpose_a
+        return with_copy_of_a(spec) if copies else None
 
     def build(self, spec: KernelSpec, params: Params | None, name: str) -> ir.Module:
         from xeschedule.kinds.matmul.linalg import build_matmul

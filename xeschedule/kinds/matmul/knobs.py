@@ -15,6 +15,10 @@ def _distance(name: str, summary: str, *aliases: str) -> Knob:
     return Knob(f"auto_{name}", summary, 0, MAX_DISTANCE, aliases, weight=0.5)
 
 
+def _switch(name: str, summary: str) -> Knob:
+    return Knob(f"auto_{name}", summary, 0, 1, weight=0.25, off=0)
+
+
 KNOBS = (
     Knob("auto_wg_d0", "a workgroup's tile, along M", aliases=("wg_m",)),
     Knob("auto_wg_d1", "a workgroup's tile, along N", aliases=("wg_n",)),
@@ -34,5 +38,9 @@ KNOBS = (
     _distance("nb_prefetch_b", "K steps by which B is prefetched", "prefetch_b_nb"),
     Knob("auto_grf", "the registers of a subgroup: 128 or 256"),
     Knob("auto_group_m", "workgroups walk C in bands of this many rows of tiles", weight=0.25),
+    Knob("auto_split_k", "K is cut into this many parts, within a workgroup", high=64, off=1),
+    _switch("barrier", "1 keeps a workgroup's subgroups in step with a split barrier"),
+    _switch("keep_descriptors", "1 keeps the prefetches' descriptors across K steps"),
+    _switch("copy_a", "1 turns a transposed A with a kernel of its own, before the matmul"),
 )
 KEYS = tuple(knob.name for knob in KNOBS)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from xeschedule.errors import InputError
@@ -20,6 +21,7 @@ from xeschedule.targets import (
     DPAS_M,
     DPAS_N,
     MAX_BLOCK_ROWS,
+    MAX_SLM_BYTES,
     MAX_SUBGROUPS,
     REGISTER_BYTES,
 )
@@ -65,15 +67,27 @@ def violations(params: Mapping[str, int], problem: Matmul, *, strict: bool = Tru
         for operand, distance in zip("ab", ("auto_nb_prefetch", "auto_nb_prefetch_b"), strict=True):
             if not params[distance]:
                 del values[f"prefetch_{operand}_d0"], values[f"prefetch_{operand}_d1"]
+    problem = after_copy(problem) if values.get("copy_a") else problem
     found = [
         *_tiles(values, problem),
         *_loads(values),
         *_shares(values, problem),
         *_subgroups(values),
+        *_parts(values),
     ]
     if strict:
         found += [*_registers(values, problem), *_step_length(values, problem)]
     return found
+
+
+def after_copy(problem: Matmul) -> Matmul:
+    """What is left to the matmul's own kernel with `auto_copy_a`."""
+    return replace(problem, transpose_a=False)
+
+
+def partial_sum_bytes(wg_d0: Any, wg_d1: Any, split_k: Any) -> Any:
+    """The SLM through which all parts of K but the first hand over their sums."""
+    return 4 * wg_d0 * wg_d1 * (split_k - 1)
 
 
 def tile_units(problem: Matmul) -> Values:
@@ -168,6 +182,23 @@ def _subgroups(values: Values) -> Iterator[str]:
         )
 
 
+def _parts(values: Values) -> Iterator[str]:
+    split, count = values.get("split_k", 1), _subgroup_count(values) or 1
+    most = MAX_SUBGROUPS.get(values.get("grf", 128), MAX_SUBGROUPS[128])
+    if count <= most < count * split:
+        yield (
+            f"auto_split_k={split} makes {count * split} subgroups, {count} for each part of K; a "
+            f"workgroup holds at most {most} (shrink auto_split_k or auto_wg)"
+        )
+    size = partial_sum_bytes(values.get("wg_d0", 0), values.get("wg_d1", 0), split)
+    if size > MAX_SLM_BYTES:
+        yield (
+            f"auto_split_k={split} with {_pair(values, 'wg')} needs {size} bytes of shared local "
+            f"memory for partial sums; a workgroup has {MAX_SLM_BYTES} "
+            "(shrink auto_split_k or auto_wg)"
+        )
+
+
 def _registers(values: Values, problem: Matmul) -> Iterator[str]:
     if "sg_d0" not in values and "sg_d1" not in values:
         return
@@ -175,7 +206,7 @@ def _registers(values: Values, problem: Matmul) -> Iterator[str]:
     v = least | {k: x for k, x in values.items() if k not in LOADS or x in LOADS[k][0]}
     loads = v["load_a_d0"] * v["load_a_d1"], v["load_b_d0"] * v["load_b_d1"]
     needed = least_registers(v["sg_d0"], v["sg_d1"], *loads, problem)
-    count = _subgroup_count(values) or 1
+    count = (_subgroup_count(values) or 1) * values.get("split_k", 1)
     crowded = MAX_SUBGROUPS[256] < count <= MAX_SUBGROUPS[128]
     grf = v["grf"] if v.get("grf") in MAX_SUBGROUPS else 128 if crowded else 256
     if needed > grf:

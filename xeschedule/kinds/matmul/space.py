@@ -5,6 +5,7 @@ Tilings come first, axis by axis. Loads, prefetch shares and distances then foll
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import math
 from collections.abc import Mapping
@@ -18,53 +19,74 @@ from xeschedule.kinds.matmul.knobs import KEYS
 from xeschedule.kinds.matmul.problem import Matmul
 from xeschedule.kinds.matmul.rules import LOADS, SHARES, Values
 from xeschedule.kinds.matmul.table import (
+    grid_size,
+    k_steps,
     live_registers,
+    longest_span,
     operand_prefetch,
     prefetch_cost,
+    slm_bytes,
     subgroup_limit,
     subgroups,
 )
 from xeschedule.params.space import Columns, Space, first_of_each, select
-from xeschedule.targets import BLOCK_COLUMNS, MAX_SUBGROUPS, REGISTER_BYTES, Target
+from xeschedule.targets import BLOCK_COLUMNS, MAX_SLM_BYTES, MAX_SUBGROUPS, REGISTER_BYTES, Target
 
 MAX_POINTS = 100_000
 SUBGROUP_TILES = (8, 16, 24, 32, 48, 64, 96, 128)
 GRID_EXTENTS = (1, 2, 3, 4, 6, 8, 16, 32)  # and those that fit the problem exactly
 K_TILES = (16, 32, 64, 128)
 GROUPS = (2, 4, 8)  # of auto_group_m, besides 1
+SPLITS = (2, 4, 8, 16)  # of auto_split_k, besides 1
+FULL_DEVICE = 1024  # subgroups; K is not split to have more
+LEAST_STEPS = 4  # nor into parts that are shorter
 MAX_WORKGROUP_TILE = 512
 MOST_SUBGROUPS = max(MAX_SUBGROUPS.values())
 
-# Distances of A and B, and the largest rows and columns of a load and columns of a prefetch.
+# Distances of A and B.
 PLAIN_DISTANCES = ((0, 0), (1, 1), (2, 2), (3, 3))
 MORE_DISTANCES = ((4, 4), (2, 1), (1, 2))
-WIDEST = (32, 32, 32)
-NARROWER = ((32, 16, 32), (16, 32, 32), (32, 32, 16), (32, 16, 16), (16, 16, 16))
+# The most rows and columns of a load, and the most columns and K steps of a prefetch.
+Widths = tuple[int, int, int, int]
+WIDEST, STEP_BY_STEP, LEAST = (32, 32, 32, 4), (32, 32, 32, 1), (8, 16, 32, 1)
+NARROWER = (
+    STEP_BY_STEP,
+    *((32, 16, 32, 4), (16, 32, 32, 4), (32, 32, 16, 1), (32, 16, 16, 1), (16, 16, 16, 1)),
+)
+# Only a card can tell whether these help, so they are never a default.
+SWITCHES = ({"barrier": 1}, {"keep_descriptors": 1}, {"barrier": 1, "keep_descriptors": 1})
 
-_TILING = ("wg_d0", "sg_d0", "wg_d1", "sg_d1", "k", "grf")
+_TILING = ("wg_d0", "sg_d0", "wg_d1", "sg_d1", "k", "grf", "split_k")
 
 
 def legal_space(problem: Matmul, target: Target, pinned: Mapping[str, int]) -> Space:
-    """The tuner's space: `completions`, and narrower messages and more distances besides.
+    """The tuner's space: `completions`, and narrower messages, more distances and SWITCHES.
 
     Where those would pass MAX_POINTS, only the tilings with the most reuse get them. The rules
     are the same on every target so far.
     """
-    plain = completions(problem, pinned)
-    pins = _pins(pinned)
+    ways = _ways(problem, pinned, True, WIDEST)
+    spaces = [_widened(*way, MAX_POINTS // len(ways)) for way in ways]
+    return Space(KEYS, np.concatenate([space.table for space in spaces]))
+
+
+def _widened(problem: Matmul, pins: Values, plain: Space, most: int) -> Space:
     columns = plain.columns
     first = first_of_each(np.stack([columns[name] for name in _TILING]).T)
     tilings = select({name: columns[name] for name in _TILING}, first)
     reuse = 1 / np.sum([1 / tilings[name] for name in ("wg_d0", "wg_d1", "sg_d0", "sg_d1")], axis=0)
     distances = PLAIN_DISTANCES + MORE_DISTANCES
-    room = max(0, MAX_POINTS - len(plain)) // (len(distances) * (1 + len(NARROWER)))
+    variants = [(widths, pins) for widths in (WIDEST, *NARROWER)]
+    variants += [(WIDEST, switches | pins) for switches in SWITCHES]
+    room = max(0, most - len(plain)) // (len(distances) * len(variants))
     rank = np.lexsort((-reuse, live_registers(tilings) > tilings["grf"]))
     tilings = select(tilings, rank[: max(room, 1)])
     tables = []
-    for widths in (WIDEST, *NARROWER):
-        points = _with_distances(_with_messages(tilings, problem, pins, widths), pins, distances)
-        # At distance 0 the shares do not matter, so one choice of them is enough.
-        matters = (points["nb_prefetch"] + points["nb_prefetch_b"] > 0) | (widths[2] == WIDEST[2])
+    for widths, values in variants:
+        points = _with_distances(_with_messages(tilings, problem, values, widths), pins, distances)
+        # At distance 0 the prefetches do not matter, so one choice of them is enough.
+        is_plain = widths[2:] == WIDEST[2:] and values == pins
+        matters = (points["nb_prefetch"] + points["nb_prefetch_b"] > 0) | is_plain
         keep = matters & (_excess(points, problem) <= 1) & _within_loop(points, problem, pins)
         tables.append(Space.from_columns(KEYS, select(points, keep)).table)
     return plain + Space(KEYS, np.concatenate(tables))
@@ -82,27 +104,56 @@ def grouped(space: Space, problem: Matmul) -> Space:
     return Space(KEYS, np.concatenate(tables))
 
 
-def completions(problem: Matmul, given: Mapping[str, int], *, strict: bool = True) -> Space:
+def completions(
+    problem: Matmul, given: Mapping[str, int], *, strict: bool = True, stock: bool = False
+) -> Space:
     """Legal sets that keep the given values, each with the widest messages that fit it.
 
     Never empty: InputError names the values that conflict. Without `strict`, sets that cannot
-    fit the registers are let through if there are no others.
+    fit the registers are let through if there are no others. With `stock`, none relies on a
+    rewrite for its speed.
     """
+    if stock:
+        given = {"auto_split_k": 1, "auto_copy_a": 0, **given}
+    ways = _ways(problem, given, strict, STEP_BY_STEP if stock else WIDEST)
+    return Space(KEYS, np.concatenate([space.table for _, _, space in ways]))
+
+
+def _ways(
+    problem: Matmul, given: Mapping[str, int], strict: bool, widths: Widths
+) -> list[tuple[Matmul, Values, Space]]:
+    """The problem, pins and completions of the matmul's own kernel, with a copy of A or without."""
+
+    def way(given: Mapping[str, int]) -> tuple[Matmul, Values, Space]:
+        own = rules.after_copy(problem) if given.get("auto_copy_a") else problem
+        return own, _pins(given), _complete(own, given, strict, widths)
+
+    ways = [way(given)]
+    if problem.transpose_a and "auto_copy_a" not in given:
+        with contextlib.suppress(InputError):  # The given values may suit only a transposed A.
+            ways.append(way({**given, "auto_copy_a": 1}))
+    return ways
+
+
+def _complete(problem: Matmul, given: Mapping[str, int], strict: bool, widths: Widths) -> Space:
     rules.check(given, problem, strict=strict)
     pins = _pins(given)
-    points, legal = _attempt(problem, pins)
+    points, legal = _attempt(problem, pins, widths)
     if not legal.any() and not strict:
         legal = subgroups(points) <= subgroup_limit(points)
+        legal &= slm_bytes(points, problem) <= MAX_SLM_BYTES
     if not legal.any():
         raise _conflict(problem, given)
     points = select(points, legal)
     return Space.from_columns(KEYS, _prefer(points, _within_loop(points, problem, pins)))
 
 
-def _attempt(problem: Matmul, pins: Values) -> tuple[Columns, NDArray[np.bool_]]:
+def _attempt(
+    problem: Matmul, pins: Values, widths: Widths = WIDEST
+) -> tuple[Columns, NDArray[np.bool_]]:
     """Candidates, and which of them are legal. If none is, no legal set keeps the pins."""
     for usual in (True, False):
-        points = _candidates(problem, pins, usual)
+        points = _candidates(problem, pins, usual, widths)
         legal = _excess(points, problem) <= 1
         if legal.any():
             break
@@ -133,17 +184,17 @@ def _pins(given: Mapping[str, int]) -> Values:
     return pins
 
 
-def _candidates(problem: Matmul, pins: Values, usual: bool) -> Columns:
+def _candidates(problem: Matmul, pins: Values, usual: bool, widths: Widths) -> Columns:
     """Sets in which everything divides as it must. They may still be too large.
 
     Unless `usual`, they include the least demanding set that the pins allow.
     """
     tilings = _tilings(problem, pins, usual)
     if usual:
-        points = _with_messages(tilings, problem, pins, WIDEST)
+        points = _with_messages(tilings, problem, pins, widths)
     else:
-        parts = [_with_messages(tilings, problem, pins, w) for w in (WIDEST, (8, 16, 32))]
-        points = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        parts = [_with_messages(tilings, problem, pins, w) for w in (widths, LEAST)]
+        points = _joined(parts)
     return _with_distances(points, pins, PLAIN_DISTANCES)
 
 
@@ -153,6 +204,7 @@ def _tilings(problem: Matmul, pins: Values, usual: bool) -> Columns:
         np.array(_axis_tiles(problem, pins, 1, usual)),
         np.array(_k_tiles(problem, pins))[:, None],
         np.array([pins["grf"]] if "grf" in pins else list(MAX_SUBGROUPS))[:, None],
+        np.array([[pins.get("split_k", 1)]]),
     ]
     places = np.indices([len(axis) for axis in axes]).reshape(len(axes), -1)
     picked = [column[at] for axis, at in zip(axes, places, strict=True) for column in axis.T]
@@ -163,7 +215,20 @@ def _tilings(problem: Matmul, pins: Values, usual: bool) -> Columns:
         tilings = _prefer(tilings, sums <= 0.625 * tilings["grf"])
         # Intel's compiler reorders loads, so a step somewhat over the registers may not spill.
         tilings = _prefer(tilings, live_registers(tilings) <= 1.25 * tilings["grf"])
-    return tilings
+    return tilings if "split_k" in pins else _with_splits(tilings, problem)
+
+
+def _with_splits(tilings: Columns, problem: Matmul) -> Columns:
+    """Add the splits of K that give work to engines that would have none."""
+    tiles = -(-problem.m // tilings["wg_d0"]) * -(-problem.n // tilings["wg_d1"])
+    launched = (problem.batch or 1) * tiles * grid_size(tilings)
+    parts = [tilings]
+    for split in SPLITS:
+        points = select(tilings, launched * split <= FULL_DEVICE)
+        points["split_k"] = points["split_k"] * split
+        fits = subgroups(points) <= subgroup_limit(points)
+        parts.append(select(points, fits & (k_steps(points, problem) >= LEAST_STEPS)))
+    return _joined(parts)
 
 
 def _axis_tiles(problem: Matmul, pins: Values, axis: int, usual: bool) -> list[tuple[int, int]]:
@@ -205,20 +270,20 @@ def _k_tiles(problem: Matmul, pins: Values) -> list[int]:
     return sorted({least, *usual})
 
 
-def _with_messages(
-    tilings: Columns, problem: Matmul, pins: Values, widths: tuple[int, int, int]
-) -> Columns:
+def _with_messages(tilings: Columns, problem: Matmul, pins: Values, widths: Widths) -> Columns:
     """Add the largest loads within `widths`, and the shares that take the fewest messages."""
     points = dict(tilings)
     ones = np.ones_like(tilings["k"])
     points["group_m"] = ones * pins.get("group_m", 1)
+    points |= {name: ones * pins.get(name, 0) for name in ("barrier", "keep_descriptors", "copy_a")}
     for name, (sizes, whole) in LOADS.items():
         _, operand, axis = name.split("_")
         if name in pins or rules.is_transposed(problem, operand):
             points[name] = ones * pins.get(name, BLOCK_COLUMNS)
         else:
             points[name] = np.gcd(tilings[whole], max(sizes[0], widths[int(axis[1])]))
-    count = subgroups(tilings)[:, None]
+    count = grid_size(tilings)[:, None]
+    longest = np.minimum(longest_span(tilings, problem), widths[3])[:, None]
     for operand in "ab":
         axes = (1, 0) if rules.is_transposed(problem, operand) else (0, 1)
         names = [f"prefetch_{operand}_d{axis}" for axis in axes]
@@ -228,10 +293,10 @@ def _with_messages(
         breadths = [pins[names[1]]] if names[1] in pins else [widths[2], BLOCK_COLUMNS]
         breadth, height = np.array(list(itertools.product(breadths, heights))).T
         share = np.gcd(tile[0], height), np.gcd(tile[1], breadth)
-        messages, elements = prefetch_cost(tile, share, count)
+        messages, elements, span = prefetch_cost(tile, share, count, longest)
         # Half a cache line costs as much as a whole one.
         lines = elements * np.where(share[1] % (2 * BLOCK_COLUMNS), 2, 1)
-        best = (messages + lines / (2 * lines.max(initial=1))).argmin(axis=1)
+        best = ((messages + lines / (8 * lines.max(initial=1))) / span).argmin(axis=1)
         for name, extents in zip(names, share, strict=True):
             points[name] = extents[np.arange(len(best)), best]
     return points
@@ -248,7 +313,7 @@ def _within_loop(points: Columns, problem: Matmul, pins: Values) -> NDArray[np.b
     """Whether the free distances stay short of the end of K."""
     keep = np.ones(len(points["k"]), dtype=bool)
     for name in {"nb_prefetch", "nb_prefetch_b"} - pins.keys():
-        keep &= points[name] * points["k"] < problem.k
+        keep &= points[name] < k_steps(points, problem)
     return keep
 
 
@@ -259,11 +324,15 @@ def _excess(p: Columns, problem: Matmul) -> NDArray[np.float64]:
         subgroups(p) / subgroup_limit(p),
         rules.least_registers(p["sg_d0"], p["sg_d1"], *loads, problem) / p["grf"],
         rules.dpas_per_step(p["sg_d0"] * 1.0, p["sg_d1"], p["k"]) / rules.MAX_DPAS,
+        rules.partial_sum_bytes(p["wg_d0"], p["wg_d1"], p["split_k"]) / MAX_SLM_BYTES,
     ]
     for operand in "ab":
-        messages, _ = operand_prefetch(p, operand, rules.is_transposed(problem, operand))
-        ratios.append(messages / rules.MAX_PREFETCH_MESSAGES)
+        ratios.append(operand_prefetch(p, problem, operand).messages / rules.MAX_PREFETCH_MESSAGES)
     return np.maximum.reduce(ratios)
+
+
+def _joined(parts: list[Columns]) -> Columns:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 def _prefer(columns: Columns, keep: NDArray[np.bool_]) -> Columns:

@@ -2,21 +2,35 @@
 
 from __future__ import annotations
 
-import numpy as np
+from typing import Any, NamedTuple
 
-from xeschedule.kinds.matmul.rules import SHARES
+import numpy as np
+from numpy.typing import NDArray
+
+from xeschedule.kinds.matmul.problem import Matmul
+from xeschedule.kinds.matmul.rules import SHARES, dpas_per_step, is_transposed, partial_sum_bytes
 from xeschedule.params.space import Columns, Ints
 from xeschedule.targets import (
     BLOCK_COLUMNS,
     MAX_BLOCK_ROWS,
     MAX_BLOCKS,
+    MAX_SLM_BYTES,
     MAX_SUBGROUPS,
     REGISTER_BYTES,
 )
 
+MOST_UNROLLED = 256  # DPAS in one pass; a longer body would only crowd the instruction cache
+SPANS = (4, 2)  # K steps that can be prefetched at once, besides one
+MOST_PREFETCHED = 80 * 1024  # bytes that a workgroup prefetches at once: under a third of L1
+
+
+def grid_size(columns: Columns) -> Ints:
+    """The subgroups that work on one part of K."""
+    return (columns["wg_d0"] // columns["sg_d0"]) * (columns["wg_d1"] // columns["sg_d1"])
+
 
 def subgroups(columns: Columns) -> Ints:
-    return (columns["wg_d0"] // columns["sg_d0"]) * (columns["wg_d1"] // columns["sg_d1"])
+    return grid_size(columns) * columns["split_k"]
 
 
 def subgroup_limit(columns: Columns) -> Ints:
@@ -30,10 +44,55 @@ def live_registers(columns: Columns) -> Ints:
     return (4 * rows * width + 2 * (rows + width) * k) // REGISTER_BYTES
 
 
+def k_steps(columns: Columns, problem: Matmul) -> Ints:
+    """That one subgroup takes."""
+    return -(-problem.k // (columns["k"] * columns["split_k"]))
+
+
+def stages_a(columns: Columns, problem: Matmul) -> NDArray[np.bool_]:
+    """Whether a transposed A is turned in SLM, once for all the subgroups of a row.
+
+    Otherwise each of them turns it in registers.
+    """
+    is_shared = (columns["wg_d1"] > columns["sg_d1"]) & (columns["split_k"] == 1)
+    fits = staged_bytes(columns["wg_d0"], columns["k"]) <= MAX_SLM_BYTES // 2
+    return problem.transpose_a & is_shared & fits & (k_steps(columns, problem) > 1)
+
+
+def staged_bytes(wg_d0: Any, k: Any) -> Any:
+    """Two K steps of A: one is read while the next is written."""
+    return 2 * 2 * wg_d0 * k
+
+
+def slm_bytes(columns: Columns, problem: Matmul) -> Ints:
+    sums = partial_sum_bytes(columns["wg_d0"], columns["wg_d1"], columns["split_k"])
+    return sums + stages_a(columns, problem) * staged_bytes(columns["wg_d0"], columns["k"])
+
+
+def longest_span(columns: Columns, problem: Matmul) -> Ints:
+    """The most K steps that may be prefetched at once. The loop is unrolled as far."""
+    steps = k_steps(columns, problem)
+    dpas = dpas_per_step(columns["sg_d0"], columns["sg_d1"], columns["k"])
+    size = 2 * (columns["wg_d0"] + columns["wg_d1"]) * columns["k"] * columns["split_k"]
+    fitting = [
+        (steps % n == 0) & (steps > n) & (n * dpas <= MOST_UNROLLED) & (n * size <= MOST_PREFETCHED)
+        for n in SPANS
+    ]
+    return np.select(fitting, SPANS, 1)
+
+
+class Prefetches(NamedTuple):
+    """What one subgroup prefetches of A or B, once in `span` K steps."""
+
+    messages: Ints
+    elements: Ints
+    span: Ints
+
+
 def prefetch_cost(
-    tile: tuple[Ints, Ints], share: tuple[Ints, Ints], count: Ints
-) -> tuple[Ints, Ints]:
-    """The messages that each of `count` subgroups sends in a K step, and the elements in them.
+    tile: tuple[Ints, Ints], share: tuple[Ints, Ints], count: Ints, longest: Any = 1
+) -> Prefetches:
+    """For `count` subgroups. Those that one step's tile leaves over take the following steps.
 
     This is `OperandTiles.prefetch_messages` over arrays. Pairs are rows and columns in memory.
     """
@@ -42,17 +101,21 @@ def prefetch_cost(
     distinct, places = np.unique(shares, return_inverse=True)
     sizes = np.arange(1, most + 1)
     # For each number of shares and of subgroups, the most subgroups that split them evenly.
-    takers = np.maximum.accumulate(np.where(distinct[:, None] % sizes, 1, sizes), axis=1)
-    elements = tile[0] * tile[1] // takers[places, np.minimum(count, most) - 1]
+    table = np.maximum.accumulate(np.where(distinct[:, None] % sizes, 1, sizes), axis=1)
+    takers = table[places, np.minimum(count, most) - 1]
+    elements = tile[0] * tile[1] // takers
     message = np.gcd(share[0], MAX_BLOCK_ROWS) * np.gcd(share[1], MAX_BLOCKS * BLOCK_COLUMNS)
-    return elements // message, elements
+    room = np.minimum(count // takers, longest)
+    span = np.select([room >= n for n in SPANS], SPANS, 1)
+    return Prefetches(elements // message, elements, span)
 
 
-def operand_prefetch(columns: Columns, operand: str, transposed: bool) -> tuple[Ints, Ints]:
+def operand_prefetch(columns: Columns, problem: Matmul, operand: str) -> Prefetches:
     """`prefetch_cost` of "a" or "b", which is nothing at distance 0."""
-    names = [f"prefetch_{operand}_d{axis}" for axis in ((1, 0) if transposed else (0, 1))]
+    axes = (1, 0) if is_transposed(problem, operand) else (0, 1)
+    names = [f"prefetch_{operand}_d{axis}" for axis in axes]
     rows, width = (columns[SHARES[name]] for name in names)
     share = columns[names[0]], columns[names[1]]
-    messages, elements = prefetch_cost((rows, width), share, subgroups(columns))
+    cost = prefetch_cost((rows, width), share, grid_size(columns), longest_span(columns, problem))
     used = columns["nb_prefetch" if operand == "a" else "nb_prefetch_b"] > 0
-    return messages * used, elements * used
+    return Prefetches(cost.messages * used, cost.elements * used, np.where(used, cost.span, 1))

@@ -20,10 +20,12 @@ class Tiling(Params):
 
     @property
     def subgroups(self) -> int:
-        return math.prod(self.grid)
+        """In a workgroup, which has one grid of them for each part of K."""
+        return math.prod(self.grid) * self.split_k
 
     def k_steps(self, k: int) -> int:
-        return -(-k // self.k)
+        """That one subgroup takes."""
+        return -(-k // (self.k * self.split_k))
 
     def tile_at(self, y: Index, x: Index, rows: Index, columns: Index) -> tuple[Index, Index]:
         """The row and column, in tiles, that the workgroup at `x` and `y` of a grid computes.
@@ -46,7 +48,7 @@ class Tiling(Params):
         if transposed:  # The one transposing message that yields a DPAS operand.
             load = (BLOCK_COLUMNS, BLOCK_COLUMNS)
         distance = self.nb_prefetch if name == "a" else self.nb_prefetch_b
-        return OperandTiles(tile, sg_tile, load, share, distance, self.subgroups)
+        return OperandTiles(tile, sg_tile, load, share, distance, math.prod(self.grid))
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ class OperandTiles:
     load: Pair  # one load message
     share: Pair  # one share of the prefetch
     distance: int  # K steps of prefetch; 0 is none
-    subgroups: int
+    subgroups: int  # that work on one part of K
 
     @property
     def load_messages(self) -> int:

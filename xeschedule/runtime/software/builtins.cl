@@ -132,3 +132,25 @@ SHARED void transpose_uint(int kind, int rows, int blocks, SURFACE, private uint
     }
 DEFINE_MAD(f16)
 DEFINE_MAD(bf16)
+
+#ifdef KEPT_DESCRIPTORS
+// A kept descriptor is an opaque pointer. Here it is a place in a ring, which is far longer than
+// the workgroups that run at one time can fill.
+typedef struct { ulong base; int width, height, pitch, x, y, columns, rows; } Descriptor;
+global Descriptor descriptors[1 << 18];
+global uint descriptor_count;
+#define KEPT(pointer) (descriptors + (ulong)(pointer) % (1 << 18))
+
+SHARED ulong keep(SURFACE, int columns, int rows) {
+    uint place = sub_group_reduce_max(LANE ? 0 : atomic_inc(&descriptor_count));
+    *KEPT(place) = (Descriptor){base, width, height, pitch, x, y, columns, rows};
+    return place;
+}
+
+// A descriptor that was made for another shape counts as one of no width.
+SHARED void prefetch_kept(ulong place, int bytes, int rows, int columns, int dx, int dy) {
+    Descriptor d = *KEPT(place);
+    int width = d.rows == rows & d.columns == columns ? d.width : 0;
+    admit(PREFETCH, bytes, rows, columns, d.base, width, d.height, d.pitch, d.x + dx, d.y + dy);
+}
+#endif

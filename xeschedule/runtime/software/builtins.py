@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import re
-import struct
 import textwrap
 import warnings
 from collections.abc import Iterator
@@ -12,12 +12,15 @@ from dataclasses import dataclass
 from importlib import resources
 from typing import Any
 
+from xeschedule.codegen.words import decode, imports
 from xeschedule.errors import CompileError
 from xeschedule.runtime.opencl import cl
 from xeschedule.runtime.software import monitor
+from xeschedule.runtime.software.extensions import without_extensions
 
 _SURFACE = "global void* base, int width, int height, int pitch, int2 xy"
 _MANGLED_SURFACE = "PU3AS1viiiDv2_i"
+_INTERNAL = "__builtin_IB_subgroup_"  # Intel's own, for kept descriptors
 _OPTIONS = "-cl-std=CL3.0 -w"
 _ANY_ROWS = (1, 2, 4, 8, 16, 32)
 _BLOCKS = (  # kind, bits, columns of a block, rows, blocks
@@ -42,11 +45,14 @@ class Builtin:
 
     @property
     def symbol(self) -> str:
+        if self.name.startswith(_INTERNAL):
+            return self.name
         return f"_Z{len(self.name)}{self.name}{self.mangled_parameters}"
 
     @property
     def prototype(self) -> str:
-        return f"{self.result} __attribute__((overloadable)) {self.name}({self.parameters})"
+        mangling = "" if self.symbol == self.name else "__attribute__((overloadable)) "
+        return f"{self.result} {mangling}{self.name}({self.parameters})"
 
 
 def _block(kind: str, bits: int, width: int, rows: int, blocks: int) -> Builtin:
@@ -74,6 +80,31 @@ def _dpas(dtype: str, rows: int) -> Builtin:
     )
 
 
+def _kept_descriptors() -> Iterator[Builtin]:
+    """Their surface is given in bytes and rows, each less one."""
+    numbers = ("width", "height", "pitch", "x", "y", "columns", "rows", "blocks")
+    yield Builtin(
+        f"{_INTERNAL}createBlock2DAddressPayload",
+        "",
+        "private int*",
+        ", ".join(["long base", *(f"int {name}" for name in numbers)]),
+        "return (private int*)keep(base, width + 1, height + 1, pitch + 1, x, y, "
+        "columns * blocks, rows);",
+    )
+    for axis in "xy":
+        name, body = f"setBlock2DAddressPayloadBlock{axis.upper()}", f"KEPT(kept)->{axis} = to;"
+        yield Builtin(_INTERNAL + name, "", "void", "private int* kept, int to", body)
+    for kind, bits, width, all_rows, all_blocks in _BLOCKS:
+        for rows, blocks in itertools.product(all_rows, all_blocks if kind == "prefetch" else ()):
+            yield Builtin(
+                f"{_INTERNAL}block_read_ap_prefetch_u{bits}_m{rows}k{width}v{blocks}",
+                "",
+                "void",
+                "private int* kept, int dx, int dy, int cache",
+                f"prefetch_kept((ulong)kept, {bits // 8}, {rows}, {width * blocks}, dx, dy);",
+            )
+
+
 BUILTINS = {
     builtin.symbol: builtin
     for builtin in (
@@ -84,6 +115,7 @@ BUILTINS = {
             for blocks in all_blocks
         ),
         *(_dpas(dtype, rows) for dtype in ("f16", "bf16") for rows in (1, 2, 4, 8)),
+        *_kept_descriptors(),
     )
 }
 
@@ -94,7 +126,7 @@ def link(context: Any, code: bytes | str) -> Any:
         builtins = _called_by(code)
         code = "".join(f"{each.prototype};\n" for each in builtins) + f"#line 1\n{code}"
     else:
-        builtins = _imported_by(code)
+        builtins, code = _imported_by(code), without_extensions(code)
     return cl.link_program(context, [_compile(context, code), _library(context, builtins)])
 
 
@@ -105,6 +137,7 @@ def _library(context: Any, builtins: tuple[Builtin, ...]) -> Any:
         f"#define MONITOR {monitor.ADDRESS}UL",
         f"enum {{ {', '.join(monitor.KINDS).upper()} }};",
         f"enum {{ {rules} }};",
+        *{"#define KEPT_DESCRIPTORS" for each in builtins if each.name.startswith(_INTERNAL)},
         resources.files(__package__).joinpath("builtins.cl").read_text(),
         *(
             f"__attribute__((always_inline)) {each.prototype} {{ {each.body} }}"
@@ -128,13 +161,18 @@ def _compile(context: Any, code: bytes | str) -> Any:
 
 
 def _called_by(source: str) -> tuple[Builtin, ...]:
-    names = set(re.findall(r"\b(intel_sub_group_(?:2d_block|\w+_matrix_mad)_\w+)\s*\(", source))
+    pattern = rf"\b(intel_sub_group_(?:2d_block|\w+_matrix_mad)_\w+|{_INTERNAL}\w+)\s*\("
+    names = set(re.findall(pattern, source))
     _require_known(names - {builtin.name for builtin in BUILTINS.values()})
     return tuple(builtin for builtin in BUILTINS.values() if builtin.name in names)
 
 
 def _imported_by(spirv: bytes) -> tuple[Builtin, ...]:
-    symbols = {symbol for symbol in _imports(spirv) if not symbol.startswith("__spirv_BuiltIn")}
+    try:
+        names = imports(decode(spirv)).values()
+    except ValueError as error:
+        raise CompileError(str(error), "link") from None
+    symbols = {symbol for symbol in names if not symbol.startswith("__spirv_BuiltIn")}
     _require_known(symbols - BUILTINS.keys())
     return tuple(BUILTINS[symbol] for symbol in sorted(symbols))
 
@@ -146,21 +184,3 @@ def _require_known(strangers: set[str]) -> None:
             "only block and DPAS builtins that Khronos' specifications list",
             "link",
         )
-
-
-def _imports(spirv: bytes) -> Iterator[str]:
-    """The names in `OpDecorate %id LinkageAttributes "name" Import`."""
-    op_decorate, linkage_attributes, import_, header_words = 71, 41, 1, 5
-    words = struct.unpack_from(f"<{len(spirv) // 4}I", spirv)
-    start = header_words
-    while start < len(words):
-        end = start + (words[start] >> 16)
-        if not start < end <= len(words):
-            raise CompileError("the SPIR-V is damaged or cut short", "link")
-        if (
-            words[start] & 0xFFFF == op_decorate
-            and words[start + 2] == linkage_attributes
-            and words[end - 1] == import_
-        ):
-            yield spirv[4 * (start + 3) : 4 * end].partition(b"\0")[0].decode()
-        start = end

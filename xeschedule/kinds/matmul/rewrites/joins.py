@@ -12,12 +12,11 @@ from collections.abc import Hashable, Iterator, Sequence
 from mlir import ir
 from mlir.dialects import vector
 
+from xeschedule.kinds.matmul.rewrites.k_loop import BASE, X, Y, load_behind
 from xeschedule.kinds.matmul.schedule.plan import MatmulPlan
 from xeschedule.mlir_support import attributes_of, find, producer
 from xeschedule.schedule.plan import rewrite
 from xeschedule.targets import BLOCK_COLUMNS
-
-BASE, X, Y = 0, 4, 5  # among a block message's operands
 
 
 @rewrite()
@@ -28,7 +27,7 @@ def join_blocks(module: ir.Module, plan: MatmulPlan) -> None:
     """
     for index, operand in enumerate("ab"):
         if plan.operand(operand).load[1] > BLOCK_COLUMNS:
-            loads = {_load_behind(mma.operands[index]) for mma in find(module, "xevm.mma")}
+            loads = {load_behind(mma.operands[index]) for mma in find(module, "xevm.mma")}
             in_order = [op for op in find(module, "xevm.blockload2d") if op in loads]
             for left, right in list(_neighbours(in_order)):
                 _join_loads(left, right)
@@ -39,12 +38,6 @@ def join_blocks(module: ir.Module, plan: MatmulPlan) -> None:
     for left, right in list(_neighbours(wide)):
         left.attributes["v_blocks"] = _two(left)
         right.erase()
-
-
-def _load_behind(value: ir.Value) -> ir.Operation | None:
-    while (op := producer(value)) and op.name != "xevm.blockload2d":
-        value = op.operands[0]
-    return op
 
 
 def _neighbours(messages: Sequence[ir.Operation]) -> Iterator[tuple[ir.Operation, ir.Operation]]:

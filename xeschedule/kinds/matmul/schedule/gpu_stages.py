@@ -54,8 +54,10 @@ def assign_layouts(module: Handle, plan: MatmulPlan) -> Handle:
     # The first prefetches go before the K loop, and need the descriptors and coordinates there.
     transform.apply_licm(match(kernel, "scf.for"))
     dpas = only(match(kernel, "xegpu.dpas"))
-    for level in (1, 3):  # A message without hints would bypass the caches.
-        for access, policy in (("load_nd", "cached"), ("store_nd", "write_back")):
+    # These are for a stock LLVM, where a message without hints would bypass the caches. Our own
+    # SPIR-V gets the same from codegen/decorations.py.
+    for level, store in ((1, "uncached"), (3, "write_back")):
+        for access, policy in (("load_nd", "cached"), ("store_nd", store)):
             hint = ir.Attribute.parse(f"#xegpu.cache_hint<{policy}>")
             annotate(match(kernel, f"xegpu.{access}"), f"l{level}_hint", hint)
     dtypes = [*TILE_TYPES, "i32"] if plan.contraction.coordinates else TILE_TYPES

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from xeschedule.kinds.matmul import table
 from xeschedule.kinds.matmul.contraction import Contraction
+from xeschedule.kinds.matmul.knobs import KEYS
 from xeschedule.kinds.matmul.problem import Matmul
 from xeschedule.kinds.matmul.tiling import OperandTiles, Tiling
+from xeschedule.params.space import Columns, Space
+from xeschedule.program.indices import at_most
 from xeschedule.schedule.plan import Plan
 from xeschedule.schedule.stages import position
-from xeschedule.targets import BLOCK_COLUMNS
+from xeschedule.targets import BLOCK_COLUMNS, DPAS_M
 
 
 class Boundary(Enum):
@@ -45,12 +50,37 @@ class MatmulPlan(Plan):
     def operand(self, operand: str) -> OperandTiles:
         return self.params.operand(operand, self.transposed(operand))
 
+    @functools.cached_property
+    def spans(self) -> dict[str, int]:
+        """How many K steps of A and of B are prefetched at once."""
+        return {
+            operand: table.operand_prefetch(self._columns, self.problem, operand).span.item()
+            for operand in "ab"
+        }
+
+    @property
+    def stages_a(self) -> bool:
+        return table.stages_a(self._columns, self.problem).item()
+
+    @property
+    def dpas_rows(self) -> int:
+        """Fewer than 8 where M is, for every value that it can have."""
+        if self.problem.transpose_a or self.params.load_a_d0 > DPAS_M:
+            return DPAS_M
+        m = self.contraction.spec.axes[-2].size
+        return next((rows for rows in (1, 2, 4) if at_most(m, rows)), DPAS_M)
+
+    @property
+    def _columns(self) -> Columns:
+        return Space.of(KEYS, [self.params]).columns
+
     def notes(self, stop_at: str) -> list[str]:
         notes, widest = [], max(self.operand(operand).load[1] for operand in "ab")
-        if self.params.group_m > 1:
-            notes.append(
-                "auto_group_m takes effect only in a rewrite that xeschedule applies at xevm"
-            )
+        for key, off in (("group_m", 1), ("split_k", 1), ("barrier", 0), ("keep_descriptors", 0)):
+            if getattr(self.params, key) != off:
+                notes.append(
+                    f"auto_{key} takes effect only in a rewrite that xeschedule applies at xevm"
+                )
         if self.llvm == 22 and position(stop_at) > position("xegpu-wg") and widest > BLOCK_COLUMNS:
             notes.append(
                 f"stock LLVM 22 sends each load of {widest} columns as two of {BLOCK_COLUMNS}"

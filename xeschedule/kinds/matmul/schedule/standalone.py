@@ -34,7 +34,7 @@ def plan_for_payload(
     plan = replace(
         plan_matmul(spec, params[0], program.name, target, keep_unit_batch=True), llvm=llvm
     )
-    refuse(plan, stop_at, _size_obstacles(program, plan))
+    refuse(plan, stop_at, [*_copy_obstacles(plan), *_size_obstacles(program, plan)])
     refuse(plan, stop_at, missing_rewrites(plan))
     if payload.module is None or position(stop_at) == 0:
         return plan
@@ -52,8 +52,13 @@ def plan_for_any_size(
     """For a payload that nobody has seen, with the features of `spec`."""
     plan = plan_matmul(spec, params, function, target)
     plan = replace(plan, llvm=llvm, boundary=Boundary.UNKNOWN, guarded=True)
-    refuse(plan, stop_at, missing_rewrites(plan))
+    refuse(plan, stop_at, [*_copy_obstacles(plan), *missing_rewrites(plan)])
     return plan
+
+
+def _copy_obstacles(plan: MatmulPlan) -> Iterator[Obstacle]:
+    if plan.params.copy_a and plan.problem.transpose_a:
+        yield "auto_copy_a=1, which adds a kernel", "initial", "set it to 0"
 
 
 def _module_obstacles(module: ir.Module, program: Program, plan: MatmulPlan) -> Iterator[Obstacle]:

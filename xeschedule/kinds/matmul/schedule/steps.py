@@ -8,7 +8,12 @@ from dataclasses import replace
 from xeschedule.kinds.matmul.contraction import contraction_of
 from xeschedule.kinds.matmul.rewrites.grouping import group_workgroups
 from xeschedule.kinds.matmul.rewrites.joins import join_blocks
+from xeschedule.kinds.matmul.rewrites.k_loop import tidy
 from xeschedule.kinds.matmul.rewrites.padding import store_zeros_in_padding
+from xeschedule.kinds.matmul.rewrites.prefetches import keep_descriptors, merge_prefetches
+from xeschedule.kinds.matmul.rewrites.rows import call_dpas_of_one_row, drop_rows
+from xeschedule.kinds.matmul.rewrites.split_k import split_k
+from xeschedule.kinds.matmul.rewrites.staging import keep_in_step, stage_a
 from xeschedule.kinds.matmul.rewrites.views import address_surfaces, load_through_views
 from xeschedule.kinds.matmul.rewrites.vnni import avoid_odd_vnni_loads
 from xeschedule.kinds.matmul.rewrites.whole_tiles import make_tiles_static
@@ -17,6 +22,7 @@ from xeschedule.kinds.matmul.schedule.buffer_stages import bufferize, finish_buf
 from xeschedule.kinds.matmul.schedule.gpu_stages import assign_layouts, distribute, outline
 from xeschedule.kinds.matmul.schedule.plan import MatmulPlan
 from xeschedule.kinds.matmul.schedule.tensor_stages import tile, tile_k, vectorize
+from xeschedule.kinds.matmul.table import MOST_UNROLLED
 from xeschedule.kinds.matmul.tiling import Tiling
 from xeschedule.program.expr import collect
 from xeschedule.program.ops import Op
@@ -45,13 +51,20 @@ STEPS: dict[str, list[Step]] = {
         expand_erf,
         call_opencl_math,
         convert_to_xevm,
+        drop_rows,
         join_blocks,
+        stage_a,
         avoid_odd_vnni_loads,
         store_zeros_in_padding,
+        split_k,
+        merge_prefetches,
+        keep_descriptors,
+        keep_in_step,
+        call_dpas_of_one_row,
+        tidy,
     ],
     "final": [convert_to_llvm],
 }
-MOST_UNROLLED = 256  # DPAS in one pass; a longer body would only crowd the instruction cache
 
 
 def plan_matmul(
@@ -66,7 +79,7 @@ def plan_matmul(
     problem = matmul.problem
     if shape_of(matmul.batch) == (1,) and not keep_unit_batch:
         problem = replace(problem, batch=None)
-    return MatmulPlan(
+    plan = MatmulPlan(
         steps=STEPS,
         function=function,
         chip=target.chip,
@@ -74,19 +87,24 @@ def plan_matmul(
         # N is x, so that workgroups that are neighbours in time share a tile of A.
         grid_axes="zyx" if problem.batch else "yx",
         registers=tiling.grf,
-        unroll=unroll_factor(tiling, problem.k),
         ops=frozenset(op.name for op in collect(Op, matmul.result)),
         contraction=matmul,
         problem=problem,
         params=tiling,
     )
+    return replace(plan, unroll=unroll_factor(plan))
 
 
-def unroll_factor(params: Tiling, k: int) -> int:
+def unroll_factor(plan: MatmulPlan) -> int:
     """Up to four steps at a time, which saves nearly all that unrolling can.
 
-    With a factor that leaves a remainder, Intel's compiler would again unroll the whole loop.
+    The loop holds as many already as are prefetched at once. With a factor that leaves a remainder,
+    Intel's compiler would again unroll the whole loop.
     """
-    steps, dpas = params.k_steps(k), dpas_per_step(params.sg_d0, params.sg_d1, params.k)
+    params, span = plan.params, max(plan.spans.values())
+    steps, dpas = (
+        params.k_steps(plan.problem.k),
+        dpas_per_step(params.sg_d0, params.sg_d1, params.k),
+    )
     fitting = (n for n in (4, 3, 2) if steps % n == 0 and steps > n and n * dpas <= MOST_UNROLLED)
-    return next(fitting, 1)
+    return next((n // span for n in fitting if n % span == 0), 1)

@@ -1,0 +1,39 @@
+"""`auto_copy_a`: a kernel that turns a transposed A, and then a matmul whose A is plain."""
+
+from __future__ import annotations
+
+from xeschedule.kinds.matmul.contraction import KIND, contraction_of
+from xeschedule.program.buffers import Buffer
+from xeschedule.program.expr import Expr, rewrite
+from xeschedule.program.loops import Load
+from xeschedule.program.program import Program
+from xeschedule.program.shapes import shape_of, static
+from xeschedule.program.spec import Dispatch, KernelSpec, Operand, View
+from xeschedule.program.surfaces import least_pitch
+
+
+def with_copy_of_a(spec: KernelSpec) -> Program:
+    """As `Kind.expand` gives it."""
+    a = contraction_of(spec).a
+    *batch, k, m = a.indices
+    axes = [*batch, m, k]
+    copy = Buffer("copy", shape_of(axes), a.dtype, "scratch")
+    columns = static(k.size)
+    if (pitch := least_pitch(columns, a.dtype, m.size if batch else 0)) > columns:
+        copy = copy.padded(columns, pitch)
+    turned = Load(Operand(copy.name, View.dense(a.dtype, copy.allocated_shape)), a.dtype, axes)
+
+    def on_buffers(expr: Expr) -> Expr:
+        if not isinstance(expr, Load):
+            return expr
+        return Load(Operand(str(expr.source), spec.views[expr.source]), expr.dtype, expr.indices)
+
+    stores, results = (
+        rewrite(each, lambda expr: turned if expr == a else on_buffers(expr))
+        for each in (spec.stores, spec.results)
+    )
+    dispatches = (
+        Dispatch.of("generic", axes, [turned], [on_buffers(a)]),
+        Dispatch.of(KIND, spec.axes, stores, results, spec.attributes),
+    )
+    return Program("", {copy.name: copy}, dispatches)

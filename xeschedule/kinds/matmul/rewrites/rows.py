@@ -1,0 +1,71 @@
+"""DPAS of 1, 2 and 4 rows, for an M that never fills 8.
+
+The tiles stay 8 rows high through the schedule, since LLVM 22 cannot distribute one of a single
+row. The rows that M never reaches are dropped here, from the loads of A and from the accumulator.
+"""
+
+from __future__ import annotations
+
+from mlir import ir
+from mlir.dialects import vector
+
+from xeschedule.kinds.matmul.rewrites.k_loop import FIRST_CARRIED, k_loop
+from xeschedule.kinds.matmul.schedule.plan import MatmulPlan
+from xeschedule.mlir_support import body_of, element_type, find
+from xeschedule.schedule.builtins import call
+from xeschedule.schedule.plan import rewrite
+from xeschedule.targets import DPAS_K, DPAS_M, DPAS_N
+
+ACCUMULATOR = 2  # among the operands of xevm.mma
+
+
+@rewrite()
+def drop_rows(module: ir.Module, plan: MatmulPlan) -> None:
+    if (rows := plan.dpas_rows) == DPAS_M:
+        return
+
+    def shorten(value: ir.Value) -> None:
+        value.set_type(ir.VectorType.get([rows], value.type.element_type))
+
+    products, loop = find(module, "xevm.mma"), k_loop(module)
+    sums = [op.result for op in products]
+    entries = [(op, ACCUMULATOR) for op in products]
+    if loop:
+        sums += [*loop.results, *list(body_of(loop).arguments)[1:]]
+        entries += [(loop, FIRST_CARRIED + at) for at in range(len(loop.results))]
+    for op in products:
+        shape = f"#xevm.mma_shape<m = {rows}, n = {DPAS_N}, k = {DPAS_K}>"
+        op.attributes["shape"] = ir.Attribute.parse(shape)
+        while op.name != "xevm.blockload2d":
+            shorten(op.operands[0])
+            op = op.operands[0].owner.operation
+        op.attributes["tile_height"] = ir.IntegerAttr.get(element_type("i32"), rows)
+    for value in sums:
+        shorten(value)
+        for user, position in [(use.owner.operation, use.operand_number) for use in value.uses]:
+            if user.name not in ("xevm.mma", "scf.yield"):
+                with ir.InsertionPoint(user):  # What the other rows hold is never stored.
+                    mask = [row % rows for row in range(DPAS_M)]
+                    user.operands[position] = vector.shuffle(value, value, mask)
+    for op, position in entries:
+        if (init := op.operands[position]) not in sums:
+            with ir.InsertionPoint(op):
+                op.operands[position] = vector.shuffle(init, init, list(range(rows)))
+
+
+@rewrite()
+def call_dpas_of_one_row(module: ir.Module, plan: MatmulPlan) -> None:
+    """That builtin takes scalars, and upstream would name one that takes vectors of one element."""
+    if plan.dpas_rows > 1:
+        return
+    dtype = plan.problem.dtype
+    name = f"intel_sub_group_{dtype}_{dtype}_matrix_mad_k{DPAS_K}"
+    for op in find(module, "xevm.mma"):
+        a, b, total = op.operands
+        with ir.InsertionPoint(op):
+            a = vector.extract(vector.bitcast(ir.Type.parse("vector<1xi16>"), a), [], [0])
+            b = vector.bitcast(ir.Type.parse("vector<8xi32>"), b)
+            total = vector.extract(total, [], [0])
+            total = call(f"_Z{len(name)}{name}sDv8_if", total.type, a, b, total).result
+            op.result.replace_all_uses_with(vector.broadcast(op.result.type, total))
+        op.erase()
