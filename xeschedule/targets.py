@@ -13,6 +13,8 @@ from xeschedule.errors import unknown
 
 LANES = 16
 REGISTER_BYTES = 64
+LINE_BYTES = 64  # of a cache line
+LANE_MESSAGE_BYTES = 16  # the most that we have one lane move in one message
 ENGINES_PER_CORE = 8
 THREADS_PER_ENGINE = {128: 8, 256: 4}  # by registers a thread
 MAX_SUBGROUPS = {grf: threads * ENGINES_PER_CORE for grf, threads in THREADS_PER_ENGINE.items()}

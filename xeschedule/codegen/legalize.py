@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import struct
-
 from mlir import ir
-from mlir.dialects import llvm
+from mlir.dialects import arith, func, llvm
 from mlir.passmanager import PassManager
 
 from xeschedule.mlir_support import find, producer
@@ -66,6 +64,8 @@ def _load_directly(piece: ir.Operation) -> None:
 def _keep_bf16_as_bits(op: ir.Operation) -> None:
     """By now bf16 values are only moved about, so i16 serves as well, and needs no extension."""
     i16 = ir.IntegerType.get_signless(16)
+    if op.name == "llvm.getelementptr" and str(op.attributes["elem_type"]) == "bf16":
+        op.attributes["elem_type"] = ir.TypeAttr.get(i16)
     arguments = [each for region in op.regions for block in region for each in block.arguments]
     for value in (*op.results, *arguments):
         is_vector = isinstance(value.type, ir.VectorType)
@@ -75,10 +75,15 @@ def _keep_bf16_as_bits(op: ir.Operation) -> None:
             raise ValueError(f"{op.name} computes in bf16, which SPIR-V lacks here")
         value.set_type(ir.VectorType.get(value.type.shape, i16) if is_vector else i16)
         if op.name == "llvm.mlir.constant":
-            number = (
-                op.attributes["value"].get_splat_value() if is_vector else op.attributes["value"]
-            )
-            bits = ir.IntegerAttr.get(i16, struct.unpack("<hh", struct.pack("<f", number.value))[1])
-            op.attributes["value"] = (
-                ir.DenseElementsAttr.get_splat(value.type, bits) if is_vector else bits
-            )
+            op.attributes["value"] = _as_bits(op.attributes["value"], value.type)
+
+
+def _as_bits(constant: ir.Attribute, type: ir.Type) -> ir.Attribute:
+    """By folding a bitcast, since the bindings cannot read the elements of a bf16 vector."""
+    module = ir.Module.create()
+    with ir.InsertionPoint(module.body):
+        function = func.FuncOp("bits", ([], [type]))
+    with ir.InsertionPoint(function.add_entry_block()):
+        func.ReturnOp([arith.bitcast(type, arith.ConstantOp(constant.type, constant).result)])
+    PassManager.parse("builtin.module(canonicalize)").run(module.operation)
+    return find(module, "arith.constant")[0].attributes["value"]

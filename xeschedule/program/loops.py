@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
+from xeschedule.program.dtypes import FLOATS, ITEM_BYTES
 from xeschedule.program.expr import (
+    Constant,
     Expr,
     Variable,
     collect,
@@ -125,6 +128,17 @@ def reduce(combiner: str, axes: Sequence[Axis], term: Expr, init: Expr) -> Expr:
     if not axes:
         return apply(combiner, term.dtype, init, term)
     return Reduce(term.dtype, [term, init, *axes], combiner)
+
+
+def neutral(combiner: str, dtype: str) -> Expr:
+    """The term that leaves any total as it is."""
+    name = combiner.removeprefix("arith.")
+    if dtype in FLOATS:
+        special = {"addf": -0.0, "mulf": 1.0, "maximumf": -math.inf, "minimumf": math.inf}
+        return Constant(special.get(name, math.nan), dtype)
+    top = 1 if dtype == "i1" else 2 ** (8 * ITEM_BYTES[dtype] - 1)
+    value = {"muli": 1, "andi": -1, "minui": -1, "maxsi": -top, "minsi": top - 1}.get(name, 0)
+    return Constant(value & 1 if dtype == "i1" else value, dtype)
 
 
 def fold(axes: Sequence[Axis], inits: Sequence[Expr], updates: Sequence[Expr], result: int) -> Expr:

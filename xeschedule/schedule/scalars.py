@@ -12,8 +12,10 @@ from mlir.dialects import arith
 from xeschedule.mlir_support import element_type, producer
 from xeschedule.program.dtypes import INTEGERS
 from xeschedule.program.expr import Constant, Expr, post_order
-from xeschedule.program.indices import DataIndex, IndexOp, Polynomial, at_most
+from xeschedule.program.indices import DataIndex, IndexOp, Polynomial, at_most, limits
 from xeschedule.program.ops import PREDICATES, Op, is_op
+
+_EXTREMA = ("arith.maximumf", "arith.minimumf")
 
 
 def emit(
@@ -42,11 +44,24 @@ def constant(type: ir.Type, value: float) -> ir.Value:
     return arith.constant(type, float(value) if isinstance(type, ir.FloatType) else int(value))
 
 
+def combine(op: str, x: ir.Value, y: ir.Value) -> ir.Value:
+    """One step of a reduction whose combiner is `op`."""
+    return _extremum(op, x, y) if op in _EXTREMA else _create(op, x.type, [x, y])
+
+
+def divide(x: ir.Value, y: ir.Value) -> tuple[ir.Value, ir.Value]:
+    """The quotient and remainder of indices below 2**32. Xe2 emulates a wider division."""
+    i32 = element_type("i32")
+    narrow = arith.index_castui(i32, x), arith.index_castui(i32, y)
+    quotient, remainder = arith.divui(*narrow), arith.remui(*narrow)
+    return arith.index_castui(x.type, quotient), arith.index_castui(x.type, remainder)
+
+
 def needs_f32(op: str, type: ir.Type) -> bool:
     """Upstream's passes would widen these too, but drop the rounding between one and the next."""
     if isinstance(type, ir.BF16Type):
         return op not in ("arith.extf", "arith.bitcast")
-    return isinstance(type, ir.F16Type) and op.startswith("math.")
+    return isinstance(type, ir.F16Type) and (op.startswith("math.") or op == "arith.remf")
 
 
 def _emit(expr: Expr, operands: list[ir.Value], index_type: str) -> ir.Value:
@@ -66,7 +81,7 @@ def _emit(expr: Expr, operands: list[ir.Value], index_type: str) -> ir.Value:
     if isinstance(expr, IndexOp):
         return _index_op(expr, *operands)
     assert isinstance(expr, Op)
-    if expr.name in ("arith.maximumf", "arith.minimumf"):
+    if expr.name in _EXTREMA:
         return _extremum(expr.name, *operands)
     attributes = {}
     if expr.predicate:
@@ -79,6 +94,8 @@ def _index_op(expr: IndexOp, x: ir.Value, y: ir.Value) -> ir.Value:
     if expr.name in ("min", "max"):
         return arith.minsi(x, y) if expr.name == "min" else arith.maxsi(x, y)
     if at_most(0, expr.pair[0]):
+        if isinstance(x.type, ir.IndexType) and all(limits(each)[1] < 2**31 for each in expr.pair):
+            return divide(x, y)[expr.name == "mod"]
         return arith.divui(x, y) if expr.name == "floordiv" else arith.remui(x, y)
     quotient = arith.floordivsi(x, y)
     return quotient if expr.name == "floordiv" else arith.subi(x, arith.muli(quotient, y))
@@ -92,10 +109,10 @@ def _create(
 ) -> ir.Value:
     if not needs_f32(op, operands[0].type):
         return ir.Operation.create(op, [type], operands, attributes).result
-    f32, is_test = element_type("f32"), type == element_type("i1")
-    operands = [arith.extf(f32, operand) for operand in operands]
-    value = ir.Operation.create(op, [type if is_test else f32], operands, attributes).result
-    return value if is_test else arith.truncf(type, value)
+    f32, is_float = element_type("f32"), isinstance(type, ir.FloatType)
+    operands = [arith.extf(f32, x) if isinstance(x.type, ir.FloatType) else x for x in operands]
+    value = ir.Operation.create(op, [f32 if is_float else type], operands, attributes).result
+    return arith.truncf(type, value) if is_float else value
 
 
 def _extremum(op: str, x: ir.Value, y: ir.Value) -> ir.Value:
@@ -106,10 +123,10 @@ def _extremum(op: str, x: ir.Value, y: ir.Value) -> ir.Value:
             number = ir.FloatAttr(source.attributes["value"]).value
             if number != 0 or math.copysign(1, number) == winning_sign:  # as in a ReLU
                 return _create(op, x.type, [other, bound])
-    f32, equal = element_type("f32"), arith.CmpFPredicate.OEQ
-    wide_x, wide_y = (each if each.type == f32 else arith.extf(f32, each) for each in (x, y))
-    sign = _create("math.copysign", f32, [constant(f32, 1), wide_x])
-    has_winning_sign = arith.cmpf(equal, sign, constant(f32, winning_sign))
+    wide, equal = x.type if x.type.width > 32 else element_type("f32"), arith.CmpFPredicate.OEQ
+    wide_x, wide_y = (each if each.type == wide else arith.extf(wide, each) for each in (x, y))
+    sign = _create("math.copysign", wide, [constant(wide, 1), wide_x])
+    has_winning_sign = arith.cmpf(equal, sign, constant(wide, winning_sign))
     wins_tie = arith.andi(arith.cmpf(equal, wide_x, wide_y), has_winning_sign)
-    value = arith.select(wins_tie, wide_x, _create(op, f32, [wide_x, wide_y]))
-    return value if x.type == f32 else arith.truncf(x.type, value)
+    value = arith.select(wins_tie, wide_x, _create(op, wide, [wide_x, wide_y]))
+    return value if x.type == wide else arith.truncf(x.type, value)

@@ -42,6 +42,11 @@ def outline_forall(function: Handle, plan: Plan, merged: int = 0) -> Handle:
     function = run_passes(function, "convert-parallel-loops-to-gpu")
     launch = match(function, "gpu.launch")
     xegpu.SetGPULaunchThreadsOp(launch, [plan.subgroups * LANES, 1, 1])
+    return outline_launch(function, plan)
+
+
+def outline_launch(function: Handle, plan: Plan) -> Handle:
+    """Make a kernel of the function's one gpu.launch. Returns the module."""
     function = clean_up_vectors(run_passes(function, "lower-affine"))
     function = run_passes(function, "gpu-launch-sink-index-computations")
     transform.apply_dce(function)

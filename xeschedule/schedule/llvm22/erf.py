@@ -32,6 +32,8 @@ def expand_erf(module: ir.Module, plan: Plan) -> None:
 def _erf(x: ir.Value) -> ir.Value:
     def constant(value: float) -> ir.Value:
         number = ir.FloatAttr.get_f32(value)
+        if not isinstance(x.type, ir.VectorType):
+            return arith.constant(x.type, number)
         return arith.constant(x.type, ir.DenseElementsAttr.get_splat(x.type, number))
 
     def polynomial(coefficients: Sequence[float], at: ir.Value) -> ir.Value:

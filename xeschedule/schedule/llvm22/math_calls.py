@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from mlir import ir
-from mlir.dialects import llvm
 
-from xeschedule.mlir_support import body_of, find
+from xeschedule.mlir_support import find
+from xeschedule.schedule.builtins import call
 from xeschedule.schedule.plan import Gap, Plan, rewrite
 
 # OpenCL C has each of them under the same name.
@@ -17,29 +17,23 @@ CALLED_OPS = tuple(
 @rewrite(lambda plan: [Gap(name) for name in CALLED_OPS if name in plan.ops])
 def call_opencl_math(module: ir.Module, plan: Plan) -> None:
     """`math.cbrt %x : vector<8xf32>`  =>  `llvm.call @_Z4cbrtDv8_f(%x)`"""
-    (gpu_module,) = find(module, "gpu.module")
-    declared = set()
-    convention = ir.Attribute.parse("#llvm.cconv<spir_funccc>")
     for op in find(module, *CALLED_OPS):
-        name, type = op.name.removeprefix("math."), op.result.type
-        vector = f"Dv{type.shape[0]}_" if isinstance(type, ir.VectorType) else ""
-        symbol = f"_Z{len(name)}{name}{vector}f"
-        if symbol not in declared:
-            declared.add(symbol)
-            llvm.LLVMFuncOp(
-                symbol,
-                ir.TypeAttr.get(ir.Type.parse(f"!llvm.func<{type} ({type})>")),
-                CConv=convention,
-                ip=ir.InsertionPoint.at_block_begin(body_of(gpu_module)),
-            )
-        call = llvm.CallOp(
-            type,
-            list(op.operands),
-            [],
-            [],
-            callee=symbol,
-            CConv=convention,
-            ip=ir.InsertionPoint(op),
-        )
-        op.result.replace_all_uses_with(call.result)
-        op.erase()
+        replace_by_call(op, op.name.removeprefix("math."))
+
+
+def replace_by_call(op: ir.Operation, name: str) -> None:
+    with ir.InsertionPoint(op):
+        op.result.replace_all_uses_with(call_builtin(name, *op.operands))
+    op.erase()
+
+
+def call_builtin(name: str, *operands: ir.Value) -> ir.Value:
+    """An OpenCL C function whose result has the type of its first operand."""
+    symbol = f"_Z{len(name)}{name}" + "".join(_mangled(each.type) for each in operands)
+    return call(symbol, operands[0].type, *operands).result
+
+
+def _mangled(type: ir.Type) -> str:
+    if isinstance(type, ir.VectorType):
+        return f"Dv{type.shape[0]}_{_mangled(type.element_type)}"
+    return {"f32": "f", "f64": "d", "i32": "i", "i64": "l"}[str(type)]
