@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from xeschedule.kinds.attention.kind import AttentionKind
+from xeschedule.kinds.generic.kind import GenericKind
 from xeschedule.kinds.kind import Kind
 from xeschedule.kinds.matmul.kind import MatmulKind
 from xeschedule.program.spec import KernelSpec
@@ -11,6 +12,7 @@ from xeschedule.program.spec import KernelSpec
 KINDS: tuple[Kind, ...] = (
     AttentionKind(),
     MatmulKind(),
+    GenericKind(),
 )  # fmt: skip
 
 

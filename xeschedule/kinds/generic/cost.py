@@ -1,0 +1,126 @@
+"""The estimated time of a generic kernel. The coefficients are assumed, not fitted to a device."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from xeschedule.kinds.generic.accesses import Access, Pattern, pattern_of
+from xeschedule.kinds.kind import LAUNCH_SECONDS, Estimate
+from xeschedule.params.space import Floats, Space
+from xeschedule.program.expr import collect
+from xeschedule.program.indices import Axis
+from xeschedule.program.ops import Op
+from xeschedule.program.spec import KernelSpec, points
+from xeschedule.targets import (
+    ENGINES_PER_CORE,
+    LANE_MESSAGE_BYTES,
+    LANES,
+    LINE_BYTES,
+    THREADS_PER_ENGINE,
+    Target,
+)
+
+LATENCY_CYCLES = 500  # of a load from memory; the loads of one step overlap
+MESSAGE_CYCLES = 2  # of a core's load and store unit, besides one for each cache line
+MATH_OPS = 8  # that a function of the math dialect counts as
+LANE_OPS = 24  # to find a lane's tile
+STEP_OPS = 6  # to go round a loop
+SHUFFLE_OPS = 12  # to combine a subgroup's lanes
+LIVE_BYTES = 384  # that a lane holds in registers without spilling
+OVERLAP = 0.9  # the share of the lesser terms that hides behind the largest
+
+
+def terms_of(spec: KernelSpec, space: Space, target: Target) -> dict[str, Floats]:
+    """The seconds that each resource would take if alone, for each point."""
+    pattern = pattern_of(spec)
+    knobs = {name: column.astype(np.float64) for name, column in space.columns.items()}
+    height, width = (pattern.sizes.get(axis, 1) for axis in (pattern.rows, pattern.columns))
+    rows, columns = np.minimum(knobs["lane_d0"], height), np.minimum(knobs["lane_d1"], width)
+    ones = np.ones(len(space))
+    step = np.minimum(knobs["lane_k"], max(pattern.inner_size, 1))
+    lanes, parts = (knobs[k] if pattern.is_reorderable else ones for k in ("k_lanes", "k_parts"))
+    elements = math.prod(pattern.sizes.values())
+    tiles = elements / max(height * width, 1) * np.ceil(height / rows) * np.ceil(width / columns)
+    subgroups = np.ceil(tiles * lanes * parts / LANES)
+    outer = max(pattern.terms, 1) / max(pattern.inner_size, 1)
+    steps = np.maximum(outer * np.ceil(pattern.inner_size / (step * lanes)) / parts, 1)
+
+    tile = {pattern.rows: rows, pattern.columns: columns, pattern.inner: step}
+    cycles, live = np.zeros(len(space)), 4 * rows * columns * bool(pattern.terms)
+    for access in pattern.accesses:
+        count, each, held = _messages(access, pattern, tile, lanes)
+        cycles += count * each * (steps if access.terms > 1 else 1)
+        live = live + held * (access is not pattern.accesses[0])
+    ops = LANE_OPS + SHUFFLE_OPS * (lanes > 1) + STEP_OPS * steps * bool(pattern.terms)
+    ops = ops + rows * columns * (_ops(spec, False) + steps * step * _ops(spec, True))
+    ops *= np.maximum(live / LIVE_BYTES, 1) ** 2
+
+    # A workgroup runs on one core, so a few large ones leave cores idle.
+    groups = np.ceil(subgroups * LANES / knobs["wg_lanes"])
+    cores = np.minimum(groups, target.cores)
+    engines = np.minimum(subgroups, cores * ENGINES_PER_CORE)
+    waves = np.maximum(subgroups / (cores * ENGINES_PER_CORE * THREADS_PER_ENGINE[128]), 1)
+    second = (parts > 1) * np.ceil(parts / (lanes * step))
+    partials = (parts > 1) * parts * elements * 8
+    clock = target.clock_ghz * 1e9
+    return {
+        "memory": (spec.bytes_moved + partials) / (target.bandwidth_gbs * 1e9),
+        "messages": subgroups * cycles / cores / clock,
+        "arithmetic": subgroups * ops / engines / clock,
+        "latency": (waves * steps + second) * LATENCY_CYCLES / clock,
+        "launch": LAUNCH_SECONDS * (1 + (parts > 1)) + groups / cores / clock,
+    }
+
+
+def total_of(terms: dict[str, Floats]) -> Floats:
+    work = np.stack([seconds for name, seconds in terms.items() if name != "launch"])
+    return terms["launch"] + OVERLAP * work.max(axis=0) + (1 - OVERLAP) * work.sum(axis=0)
+
+
+def estimate(spec: KernelSpec, point: Space, target: Target) -> Estimate:
+    columns = terms_of(spec, point, target)
+    terms, seconds = {name: float(x[0]) for name, x in columns.items()}, float(total_of(columns)[0])
+    bound = max(terms, key=terms.__getitem__)
+    return Estimate(
+        seconds, spec.flops / seconds / 1e12, spec.bytes_moved / seconds / 1e9, bound, terms
+    )
+
+
+def _messages(
+    access: Access, pattern: Pattern, tile: dict[str, Floats], lanes: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """For one step of a subgroup: the messages, the cycles of each, and a lane's bytes."""
+    ones = np.ones(len(lanes))
+    count, run = ones, ones
+    for axis, size in tile.items():
+        count = count * (size if access.along(axis) else 1)
+        run = np.maximum(run, size) if access.along(axis) == 1 else run
+    moved = np.minimum(run, LANE_MESSAGE_BYTES // access.item)
+
+    def lines(axis: str, neighbours: Floats) -> Floats:
+        apart = access.along(axis) * tile[axis] * access.item
+        return np.clip(neighbours * apart / LINE_BYTES, 1, neighbours)
+
+    across = LANES * ones
+    if pattern.is_transposing:
+        across = np.clip(LINE_BYTES / tile[pattern.columns] / pattern.accesses[0].item, 1, LANES)
+    across = np.minimum(
+        across, np.ceil(pattern.sizes.get(pattern.columns, 1) / tile[pattern.columns])
+    )
+    across = np.maximum(across, 1)
+    apart = lines(pattern.columns, across) * lines(pattern.rows, LANES / across)
+    touched = np.where(lanes > 1, lines(pattern.inner, lanes), apart)
+    return count / moved, MESSAGE_CYCLES + touched, count * access.item
+
+
+def _ops(spec: KernelSpec, is_reduced: bool) -> int:
+    """Those that run for each term of a reduction, or else once for each element."""
+    own = set(spec.axes)
+    chosen = (
+        op
+        for op in collect(Op, *spec.results)
+        if is_reduced == (points(*(x for x in op.free - own if isinstance(x, Axis))) > 1)
+    )
+    return sum(MATH_OPS if op.name.startswith("math.") else 1 for op in chosen)
