@@ -22,8 +22,8 @@ if TYPE_CHECKING:
     from xeschedule.codegen.build import Build
     from xeschedule.program.dtypes import Array
     from xeschedule.program.program import Program
-    from xeschedule.runtime.devices import Device
     from xeschedule.verify.check import Report
+    from xeschedule.runtime.devices import Device
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -53,10 +53,10 @@ def main(args: argparse.Namespace) -> int:
 
     from xeschedule.codegen.compiler import build_program
     from xeschedule.runtime.arrays import outputs_of, write_npz
-    from xeschedule.runtime.devices import select_device
-    from xeschedule.runtime.timing import time_kernels
     from xeschedule.verify.check import Checker
+    from xeschedule.runtime.devices import select_device
     from xeschedule.verify.sampling import slow_run_notice
+    from xeschedule.runtime.timing import time_kernels
 
     device = select_device(args.device, target)
     if device.target and device.target != target and args.target is None:

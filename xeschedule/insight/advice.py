@@ -16,10 +16,10 @@ from xeschedule.insight.fill import Fill
 from xeschedule.insight.wording import by, count, figure
 from xeschedule.kinds.matmul.cost import estimate
 from xeschedule.kinds.matmul.defaults import choose
-from xeschedule.kinds.matmul.problem import Matmul
+from xeschedule.kinds.matmul.tiling import KEYS, OperandTiles, Tiling
 from xeschedule.kinds.matmul.rules import is_transposed
 from xeschedule.kinds.matmul.table import Space, live_registers
-from xeschedule.kinds.matmul.tiling import KEYS, OperandTiles, Tiling
+from xeschedule.kinds.matmul.problem import Matmul
 from xeschedule.targets import Target
 
 POOR = 0.8  # of a resource, or less, is put to use

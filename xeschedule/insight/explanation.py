@@ -6,14 +6,14 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from xeschedule.codegen.build import Kernel
-from xeschedule.codegen.compiler import compile_layer
-from xeschedule.codegen.counts import NativeStats
-from xeschedule.codegen.native import build_native
 from xeschedule.errors import CompileError
 from xeschedule.insight.advice import Advice, Case, advise
 from xeschedule.insight.fill import Fill
 from xeschedule.insight.ownership import Conversion, Operand, Ownership, read_ownership
+from xeschedule.codegen.build import Kernel
+from xeschedule.codegen.compiler import compile_layer
+from xeschedule.codegen.counts import NativeStats
+from xeschedule.codegen.native import build_native
 from xeschedule.kinds.matmul.cost import Estimate, estimate
 from xeschedule.kinds.matmul.tiling import Tiling
 from xeschedule.params.request import Request

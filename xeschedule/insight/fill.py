@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from xeschedule.kinds.matmul.problem import Matmul
 from xeschedule.kinds.matmul.tiling import Tiling
+from xeschedule.kinds.matmul.problem import Matmul
 from xeschedule.targets import MAX_SUBGROUPS, Target
 
 

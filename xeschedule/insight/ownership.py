@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from mlir import ir
 
 from xeschedule.insight.conversions import Block, Layout, Movement, Shape, blocks_of, classify
-from xeschedule.kinds.matmul.rewrites.views import load_through_views
-from xeschedule.kinds.matmul.tiling import Tiling
 from xeschedule.mlir_support import find, new_context, producer, users
+from xeschedule.kinds.matmul.tiling import Tiling
 from xeschedule.program.program import Program
 from xeschedule.schedule.pipeline import run_stages, start_layer
 from xeschedule.schedule.plan import Plan
+from xeschedule.kinds.matmul.rewrites.views import load_through_views
 from xeschedule.schedule.stages import stages_between
 from xeschedule.targets import BLOCK_COLUMNS, Target
 

@@ -12,12 +12,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from xeschedule.codegen.compiler import compiler_version
-from xeschedule.driver.loading import load_payload
 from xeschedule.errors import InputError, XeScheduleError
+from xeschedule.codegen.compiler import compiler_version
 from xeschedule.kinds.matmul.cost import estimate_table
-from xeschedule.kinds.matmul.problem import Matmul
 from xeschedule.params.request import Request
+from xeschedule.driver.loading import load_payload
+from xeschedule.kinds.matmul.problem import Matmul
 from xeschedule.targets import Target, get_target
 from xeschedule.tuner.backends import choose_backend
 from xeschedule.tuner.evaluator import Evaluator, Verdict

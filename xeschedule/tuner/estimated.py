@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Mapping
 from contextlib import closing
 
-from xeschedule.codegen.native import ocloc_version
 from xeschedule.errors import XeScheduleError
-from xeschedule.isolation.workers import Failure, Worker
+from xeschedule.codegen.native import ocloc_version
 from xeschedule.kinds.matmul.coefficients import FITTED
 from xeschedule.kinds.matmul.cost import estimate
-from xeschedule.kinds.matmul.rules import dpas_per_step
 from xeschedule.kinds.matmul.tiling import Params
+from xeschedule.kinds.matmul.rules import dpas_per_step
 from xeschedule.runtime.devices import select_device
 from xeschedule.targets import DPAS_K, DPAS_M, DPAS_N, ENGINES_PER_CORE
 from xeschedule.tuner.evaluator import CompilingEvaluator, Subject, Verdict
 from xeschedule.tuner.records import Evaluation, Trial
 from xeschedule.tuner.tasks import Runner
+from xeschedule.isolation.workers import Failure, Worker
 
 
 class ModelEvaluator(CompilingEvaluator):

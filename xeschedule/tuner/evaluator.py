@@ -12,17 +12,17 @@ from typing import Any
 
 import numpy as np
 
-from xeschedule.isolation.workers import Failure, Pool, Worker
 from xeschedule.kinds.matmul.cost import estimate_table
 from xeschedule.kinds.matmul.defaults import choose
-from xeschedule.kinds.matmul.problem import Matmul
-from xeschedule.kinds.matmul.space import Space, grouped, legal_space
 from xeschedule.kinds.matmul.tiling import Params
+from xeschedule.kinds.matmul.space import Space, grouped, legal_space
 from xeschedule.payloads.payload import Payload
+from xeschedule.kinds.matmul.problem import Matmul
 from xeschedule.targets import Target
 from xeschedule.tools import cache_folder
 from xeschedule.tuner.records import Evaluation, Source, Trial
 from xeschedule.tuner.tasks import Compiler
+from xeschedule.isolation.workers import Failure, Pool, Worker
 
 BUILD_SECONDS = 120.0
 CHECK_SECONDS = 900.0  # The first check works out the reference.

@@ -8,14 +8,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from xeschedule.driver.loading import load_payload
 from xeschedule.errors import InputError, unknown
-from xeschedule.kinds.matmul.problem import Matmul
 from xeschedule.params.documents import as_mapping, read_document
 from xeschedule.params.files import read_problem
 from xeschedule.params.keys import describe, read_values, whole_number
 from xeschedule.params.request import Request
+from xeschedule.driver.loading import load_payload
 from xeschedule.payloads.payload import Payload
+from xeschedule.kinds.matmul.problem import Matmul
 from xeschedule.targets import TARGETS, Target
 from xeschedule.tuner.evaluator import Subject
 

@@ -10,12 +10,12 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from xeschedule.codegen.build import Kernel
-from xeschedule.isolation.workers import Failure, Pool, Worker
 from xeschedule.kinds.matmul.tiling import Params
 from xeschedule.tools import cache_folder
 from xeschedule.tuner.evaluator import CompilingEvaluator, Subject, Verdict
 from xeschedule.tuner.records import Evaluation, Trial, fastest_first
 from xeschedule.tuner.tasks import Runner
+from xeschedule.isolation.workers import Failure, Pool, Worker
 
 if TYPE_CHECKING:
     from xeschedule.runtime.devices import Device

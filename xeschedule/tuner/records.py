@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from xeschedule.errors import XeScheduleError
-from xeschedule.kinds.matmul.problem import Matmul
 from xeschedule.kinds.matmul.tiling import Params
+from xeschedule.kinds.matmul.problem import Matmul
 from xeschedule.targets import Target
 
 Source = Literal["measured", "estimated", "replayed"]

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from xeschedule.errors import InputError
 from xeschedule.kinds.matmul.defaults import choose
-from xeschedule.kinds.matmul.space import Space
 from xeschedule.kinds.matmul.tiling import Params
+from xeschedule.kinds.matmul.space import Space
 from xeschedule.tuner.evaluator import Evaluator, Subject
 from xeschedule.tuner.records import Evaluation
 from xeschedule.tuner.sweeps import Row, Table

@@ -10,10 +10,10 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 
-from xeschedule.isolation.workers import Terminated
 from xeschedule.tuner.evaluator import Evaluator
 from xeschedule.tuner.records import Evaluation, Trial
 from xeschedule.tuner.study import Claim, Study
+from xeschedule.isolation.workers import Terminated
 
 TICK = 0.1  # seconds between looks at Ctrl-C, and at peers
 PATIENCE = 20.0  # seconds to wait for the last trials of peers, so as to report on them too

@@ -6,8 +6,8 @@ import contextlib
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from xeschedule.codegen.build import Kernel
 from xeschedule.errors import CompileError, InputError, WrongResultError
+from xeschedule.codegen.build import Kernel
 from xeschedule.kinds.matmul.tiling import Params
 from xeschedule.payloads.payload import Payload
 from xeschedule.program.program import Program

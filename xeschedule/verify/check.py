@@ -11,22 +11,22 @@ from typing import Any
 
 import numpy as np
 
+from xeschedule.errors import WrongResultError
 from xeschedule.codegen.build import Build, Kernel, Triple
 from xeschedule.driver.configure import choose_for_program
-from xeschedule.errors import WrongResultError
 from xeschedule.params.request import Request
-from xeschedule.payloads.payload import Payload
 from xeschedule.program.dtypes import NUMPY_TYPES, Array
+from xeschedule.payloads.payload import Payload
 from xeschedule.program.program import Layer
 from xeschedule.runtime.arrays import match_inputs
-from xeschedule.runtime.devices import Device
-from xeschedule.runtime.session import Session, unpadded
-from xeschedule.targets import get_target
 from xeschedule.verify.data import exact_inputs
+from xeschedule.runtime.devices import Device
 from xeschedule.verify.reference.bounds import Bounds
 from xeschedule.verify.reference.problem import Region, expected_region
 from xeschedule.verify.report import Report, Tally
 from xeschedule.verify.sampling import cpu_seconds, sample_groups
+from xeschedule.runtime.session import Session, unpadded
+from xeschedule.targets import get_target
 
 __all__ = ["Checker", "Report"]
 

@@ -8,8 +8,8 @@ import ml_dtypes
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from xeschedule.program.buffers import Buffer
 from xeschedule.program.dtypes import NUMPY_TYPES, Array
+from xeschedule.program.buffers import Buffer
 from xeschedule.program.program import Program
 
 # Beyond so many elements, an array's rows are overlapping windows on one random sequence, a prime

@@ -12,15 +12,15 @@ from dataclasses import replace
 
 from mlir import ir
 
-from xeschedule.codegen.build import Launch
-from xeschedule.codegen.compiler import LARGE_REGISTER_FILE, finish_kernel
 from xeschedule.errors import CompileError
 from xeschedule.insight.layouts.files import Conversion
 from xeschedule.insight.layouts.rules import MAX_WRITE_ROWS, PLAIN, registers_for, subgroups_of
 from xeschedule.isolation import in_child_process
+from xeschedule.codegen.build import Launch
+from xeschedule.codegen.compiler import LARGE_REGISTER_FILE, finish_kernel
+from xeschedule.mlir_support import new_context
 from xeschedule.kinds.matmul.defaults import choose
 from xeschedule.kinds.matmul.problem import Matmul
-from xeschedule.mlir_support import new_context
 from xeschedule.program.buffers import Buffer
 from xeschedule.program.program import Program
 from xeschedule.schedule.pipeline import run_stages

@@ -6,14 +6,14 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from xeschedule.codegen.build import Launch
-from xeschedule.codegen.counts import count_wide
-from xeschedule.codegen.native import build_native
 from xeschedule.errors import CompileError, WrongResultError
 from xeschedule.insight.conversions import Movement, classify
 from xeschedule.insight.layouts import kernels, rules
 from xeschedule.insight.layouts.bench import Bench, GuardedBench
 from xeschedule.insight.layouts.files import Conversion
+from xeschedule.codegen.build import Launch
+from xeschedule.codegen.counts import count_wide
+from xeschedule.codegen.native import build_native
 from xeschedule.runtime.devices import Device
 from xeschedule.targets import Target
 from xeschedule.tools import find_tool

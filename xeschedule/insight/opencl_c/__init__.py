@@ -10,13 +10,13 @@ from collections.abc import Sequence
 
 from mlir import ir
 
-from xeschedule.codegen.build import Build
 from xeschedule.errors import UnsupportedError
 from xeschedule.insight.opencl_c.printer import INDENT, Printer, wrapped
 from xeschedule.insight.opencl_c.table import SCALARS, Translation
 from xeschedule.insight.opencl_c.values import CType, Variable, node
-from xeschedule.kinds.matmul.linalg import arguments_of
+from xeschedule.codegen.build import Build
 from xeschedule.mlir_support import body_of, find, new_context, symbol_name
+from xeschedule.kinds.matmul.linalg import arguments_of
 from xeschedule.schedule.pipeline import run_stages, start_layer
 from xeschedule.schedule.stages import stages_between
 from xeschedule.targets import LANES

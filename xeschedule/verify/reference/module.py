@@ -11,8 +11,8 @@ from mlir import ir
 
 from xeschedule.mlir_support import body_of, children, in_context, producer, symbol_name
 from xeschedule.payloads.mlir.constants import read_constant
-from xeschedule.payloads.payload import Payload
 from xeschedule.program.dtypes import Array
+from xeschedule.payloads.payload import Payload
 from xeschedule.verify.reference.bounds import Bounds
 from xeschedule.verify.reference.structured import (
     evaluate_scalar,

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from xeschedule.kinds.matmul.problem import Matmul
 from xeschedule.program.dtypes import NUMPY_TYPES, Array
+from xeschedule.kinds.matmul.problem import Matmul
 from xeschedule.verify.reference import scalars, sums
 from xeschedule.verify.reference.bounds import Bounds
 
