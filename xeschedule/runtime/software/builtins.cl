@@ -1,7 +1,8 @@
 // Block messages and DPAS in software, after Khronos' cl_intel_subgroup_2d_block_io 1.1 and
 // cl_intel_subgroup_matrix_multiply_accumulate 1.1. builtins.py adds a thin wrapper for each
-// builtin that a kernel calls, and defines MONITOR and the names of the kinds and the rules.
+// builtin that a kernel calls, and defines the names of the kinds and the rules.
 // Nothing here is inlined, or linking would take time in proportion to the kernel's length.
+// Linking is also quicker for each FIRST: the vectorizer emits scalar code for what it marks.
 #pragma OPENCL EXTENSION cl_khr_fp16 : enable
 
 #define SHARED static __attribute__((noinline))
@@ -11,104 +12,113 @@
 #define FIRST(value) sub_group_broadcast(value, 0)
 #define LANE ((int)get_sub_group_local_id())
 
+// Tells the vectorizer that all lanes agree on the surface.
+#define UNIFORM base = FIRST(base), width = FIRST(width), height = FIRST(height), \
+                pitch = FIRST(pitch), x = FIRST(x), y = FIRST(y)
+
+// A message's shape is one integer, with a byte for each of these.
+#define KIND(shape) ((shape) >> 24)
+#define BYTES(shape) ((shape) >> 16 & 255)
+#define ROWS(shape) ((shape) >> 8 & 255)
+#define COLUMNS(shape) ((shape) & 255)
+
 // These three mirror the records in monitor.py.
 typedef struct { ulong start, end, writable; } Extent;
 typedef struct {
     ulong base;
-    int group[3], subgroup, kind, bytes, rows, columns, width, height, pitch, x, y, broken;
+    int group[3], subgroup, shape, width, height, pitch, x, y, broken;
 } Message;
 typedef struct {
     ulong extents, extent_count, trace, capacity;
     uint traced, broken;
     Message fault;  // the first message to break a rule
 } Monitor;
-#define monitor ((global Monitor*)MONITOR)
+
+global Monitor* global monitor;
+
+#ifdef MONITORED
+// The host runs this kernel once after it loads a program, so that no binary holds an address.
+kernel void xeschedule_attach(ulong address) { monitor = (global Monitor*)address; }
+#endif
 
 // The runtime's own get_group_id ignores the global offset. This one takes its place at link
-// time, so that an offset picks any workgroup of an unchanged kernel.
+// time, so that an offset picks any workgroup of an unchanged kernel. FIRST keeps the
+// result uniform, and with it the kernel's loops.
 size_t __attribute__((overloadable)) get_group_id(uint axis) {
-    return get_global_id(axis) / get_local_size(axis);
+    return FIRST(get_global_id(axis)) / get_local_size(axis);
 }
 
 // The rules that a message breaks. It is within bounds if the elements that it touches lie in
-// the buffer that holds its base.
-static int broken_rules(int kind, int bytes, int rows, int columns, SURFACE) {
+// the buffer that holds its base. The extents are sorted and do not overlap.
+SHARED __attribute__((pure)) int broken_rules(int shape, SURFACE) {
+    int bytes = BYTES(shape);
     int broken = (base % 64 ? BASE : 0)
                | (width < 64 | width > 1 << 24 | width & 3 ? WIDTH : 0)
                | (height < 1 | height > 1 << 24 ? HEIGHT : 0)
                | (pitch < width | pitch & 15 ? PITCH : 0)
-               | (bytes == 2 & x & 1 ? COLUMN : 0);
-    long left = (long)x * bytes, right = left + columns * bytes, bottom = (long)y + rows;
+               | (x * bytes & 3 ? COLUMN : 0);
+    long left = (long)x * bytes, right = left + COLUMNS(shape) * bytes;
+    long bottom = (long)y + ROWS(shape);
     right = right < width ? right : width;
     bottom = bottom < height ? bottom : height;
     if (broken || right <= 0 || right <= left || bottom <= 0 || bottom <= y) return broken;
-    ulong end = base + (bottom - 1) * pitch + right;
-    global Extent* extents = (global Extent*)monitor->extents;
-    broken = BOUNDS;
-    ROLLED for (ulong i = 0; i < monitor->extent_count; i++)
-        if (extents[i].start <= base && end <= extents[i].end)
-            broken = kind == WRITE && !extents[i].writable ? READ_ONLY : 0;
-    return broken;
+    global Extent* extent = (global Extent*)monitor->extents;
+    ROLLED for (ulong count = monitor->extent_count; count > 1; count -= count / 2)
+        if (extent[count / 2].start <= base) extent += count / 2;
+    if (base < extent->start || base + (bottom - 1) * pitch + right > extent->end) return BOUNDS;
+    return KIND(shape) == WRITE && !extent->writable ? READ_ONLY : 0;
 }
 
-// Checks and records a message. One that breaks a rule moves no data.
-SHARED int admit(int kind, int bytes, int rows, int columns, SURFACE) {
+// Checks and records a message. Returns the height that cuts the surface off below the block, or
+// 0 if a rule is broken, so that no data moves.
+SHARED int admit(int shape, SURFACE) {
     int agrees = base == FIRST(base) & width == FIRST(width) & height == FIRST(height)
                & pitch == FIRST(pitch) & x == FIRST(x) & y == FIRST(y);
-    kind = FIRST(kind), bytes = FIRST(bytes), rows = FIRST(rows), columns = FIRST(columns);
-    base = FIRST(base), width = FIRST(width), height = FIRST(height), pitch = FIRST(pitch);
-    x = FIRST(x), y = FIRST(y);
-    int broken = sub_group_reduce_add(agrees) != 16 || get_max_sub_group_size() != 16
-        ? LANES : broken_rules(kind, bytes, rows, columns, base, width, height, pitch, x, y);
+    UNIFORM, shape = FIRST(shape);
+    int broken = FIRST(sub_group_reduce_add(agrees)) != 16 || get_max_sub_group_size() != 16
+        ? LANES : broken_rules(shape, base, width, height, pitch, x, y);
+    broken = FIRST(broken);
     if (broken || monitor->capacity) {
-        uint slot = 0;
-        if (LANE == sub_group_reduce_min(LANE))
-            slot = broken ? atomic_or(&monitor->broken, broken) : atomic_inc(&monitor->traced);
-        slot = sub_group_reduce_max(slot);
+        int leads = LANE == sub_group_reduce_min(LANE);
+        uint slot = leads ? atomic_inc(broken ? &monitor->broken : &monitor->traced) : 0;
+        slot = FIRST(sub_group_reduce_max(slot));
         if (slot < (broken ? 1 : monitor->capacity)) {
             global Message* m = broken ? &monitor->fault : (global Message*)monitor->trace + slot;
             m->group[0] = get_group_id(0), m->group[1] = get_group_id(1);
-            m->group[2] = get_group_id(2), m->subgroup = get_sub_group_id();
-            m->kind = kind, m->bytes = bytes, m->rows = rows, m->columns = columns;
-            m->base = base, m->width = width, m->height = height, m->pitch = pitch;
-            m->x = x, m->y = y, m->broken = broken;
+            m->group[2] = get_group_id(2), m->subgroup = FIRST(get_sub_group_id());
+            m->shape = shape, m->base = base, m->width = width, m->height = height;
+            m->pitch = pitch, m->x = x, m->y = y, m->broken = broken;
         }
     }
-    return !broken;
+    long bottom = (long)y + ROWS(shape);
+    return broken || bottom < 0 ? 0 : bottom < height ? bottom : height;
 }
 
-// After admit, all lanes agree; FIRST tells the vectorizer so.
-#define ADMIT(kind, T, columns)                                                        \
-    if (!admit(kind, sizeof(T), rows, columns, base, width, height, pitch, x, y)) return; \
-    base = FIRST(base), width = FIRST(width), height = FIRST(height), pitch = FIRST(pitch); \
-    x = FIRST(x), y = FIRST(y), rows = FIRST(rows), blocks = FIRST(blocks)
 #define INSIDE(T, r, c) ((uint)(y + (r)) < height & (uint)(x + (c)) < width / (uint)sizeof(T))
 #define AT(T, r, c) ((global T*)(base + (long)(y + (r)) * pitch))[(long)x + (c)]
 #define E(T, r, c) (INSIDE(T, r, c) ? AT(T, r, c) : (T)0)
 
-// A transforming read of 16-bit data packs rows 2i and 2i + 1 in one uint: on a little-endian
-// machine, those are the bytes that the plain read gives.
-#define DEFINE_READ(T)                                                           \
-    SHARED void read_##T(int kind, int rows, int blocks, SURFACE, private T* data) { \
-        ADMIT(kind, T, 16 * blocks);                                             \
-        ROLLED for (int b = 0; b < blocks; b++)                                         \
-            ROLLED for (int r = 0; r < rows; r++) data[b * rows + r] = E(T, r, 16 * b + LANE); \
+// Each of these moves 8 values for each lane. They pass by value: the vectorizer turns a pointer
+// to private memory into gathers at every call.
+#define DEFINE_READ(name, T, value)                           \
+    SHARED T##8 name(SURFACE) {                               \
+        UNIFORM;                                              \
+        T##8 data;                                            \
+        UNROLLED for (int i = 0; i < 8; i++) data[i] = value; \
+        return data;                                          \
     }
-#define DEFINE_WRITE(T)                                                           \
-    SHARED void write_##T(int kind, int rows, int blocks, SURFACE, private T* data) { \
-        ADMIT(kind, T, 16);                                                       \
-        ROLLED for (int r = 0; r < rows; r++)                                            \
-            if (INSIDE(T, r, LANE)) AT(T, r, LANE) = data[r];                     \
+#define DEFINE_WRITE(name, T)                                 \
+    SHARED void name(SURFACE, T##8 data) {                    \
+        UNIFORM;                                              \
+        UNROLLED for (int i = 0; i < 8; i++)                  \
+            if (INSIDE(T, i, LANE)) AT(T, i, LANE) = data[i]; \
     }
-DEFINE_READ(ushort)
-DEFINE_READ(uint)
-DEFINE_WRITE(ushort)
-DEFINE_WRITE(uint)
-
-SHARED void transpose_uint(int kind, int rows, int blocks, SURFACE, private uint* data) {
-    ADMIT(kind, uint, 8);
-    ROLLED for (int c = 0; c < 8; c++) data[c] = E(uint, LANE, c);
-}
+DEFINE_READ(read_16, ushort, E(ushort, i, LANE))
+DEFINE_READ(read_32, uint, E(uint, i, LANE))
+DEFINE_READ(read_transform_16, uint, E(ushort, 2 * i, LANE) | (uint)E(ushort, 2 * i + 1, LANE) << 16)
+DEFINE_READ(read_transpose_32, uint, E(uint, LANE, i))
+DEFINE_WRITE(write_16, ushort)
+DEFINE_WRITE(write_32, uint)
 
 #define f16_value(bits) ((float)as_half((ushort)(bits)))
 #define bf16_value(bits) as_float((uint)(bits) << 16)
@@ -151,6 +161,7 @@ SHARED ulong keep(SURFACE, int columns, int rows) {
 SHARED void prefetch_kept(ulong place, int bytes, int rows, int columns, int dx, int dy) {
     Descriptor d = *KEPT(place);
     int width = d.rows == rows & d.columns == columns ? d.width : 0;
-    admit(PREFETCH, bytes, rows, columns, d.base, width, d.height, d.pitch, d.x + dx, d.y + dy);
+    admit(PREFETCH << 24 | bytes << 16 | rows << 8 | columns,
+          d.base, width, d.height, d.pitch, d.x + dx, d.y + dy);
 }
 #endif

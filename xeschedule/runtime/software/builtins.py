@@ -57,15 +57,25 @@ class Builtin:
 
 def _block(kind: str, bits: int, width: int, rows: int, blocks: int) -> Builtin:
     name = f"intel_sub_group_2d_block_{kind}_{bits}b_{rows}r{width}x{blocks}c"
-    surface, tag = "(ulong)base, width, height, pitch, xy.x, xy.y", kind.upper()
+    shape = f"{kind.upper()} << 24 | {bits // 8 << 16 | rows << 8 | width * blocks}"
+    surface = "(ulong)base, width, height, pitch"
+    body = f"height = admit({shape}, {surface}, xy.x, xy.y);"
     if kind == "prefetch":
-        body = f"admit({tag}, {bits // 8}, {rows}, {width * blocks}, {surface});"
         return Builtin(name, _MANGLED_SURFACE, "void", _SURFACE, body)
-    element = "ushort" if bits == 16 else "uint"
-    data, code = ("ushort", "Pt") if bits == 16 and kind != "read_transform" else ("uint", "Pj")
-    mover = {"write": "write", "read_transpose": "transpose"}.get(kind, "read")
-    body = f"{mover}_{element}({tag}, {rows}, {blocks}, {surface}, (private {element}*)data);"
-    return Builtin(name, _MANGLED_SURFACE + code, "void", f"{_SURFACE}, private {data}* data", body)
+    element, code = ("ushort", "Pt") if bits == 16 and kind != "read_transform" else ("uint", "Pj")
+    packed = 32 // bits if kind == "read_transform" else 1  # rows in one value
+    values = width if kind == "read_transpose" else rows // packed  # of one lane, in one block
+    count = min(values, 8)
+    for block, first in itertools.product(range(blocks), range(0, values, 8)):
+        place = f"{surface}, xy.x + {block * width}, xy.y + {first * packed}"
+        data = [f"data[{block * values + first + at}]" for at in range(count)]
+        if kind == "write":
+            body += f"write_{bits}({place}, ({element}8)({', '.join(data * (8 // count))}));"
+        else:
+            stores = "".join(f"{each} = part.s{at};" for at, each in enumerate(data))
+            body += f"{{ {element}8 part = {kind}_{bits}({place}); {stores} }}"
+    parameters = f"{_SURFACE}, private {element}* data"
+    return Builtin(name, _MANGLED_SURFACE + code, "void", parameters, body)
 
 
 def _dpas(dtype: str, rows: int) -> Builtin:
@@ -127,16 +137,17 @@ def link(context: Any, code: bytes | str) -> Any:
         code = "".join(f"{each.prototype};\n" for each in builtins) + f"#line 1\n{code}"
     else:
         builtins, code = _imported_by(code), without_extensions(code)
-    return cl.link_program(context, [_compile(context, code), _library(context, builtins)])
+    program = cl.link_program(context, [_compile(context, code), _library(context, builtins)])
+    return monitor.attach(program)
 
 
 @functools.lru_cache(maxsize=64)
 def _library(context: Any, builtins: tuple[Builtin, ...]) -> Any:
     rules = ", ".join(f"{rule.upper()} = {1 << bit}" for bit, rule in enumerate(monitor.RULES))
     lines = [
-        f"#define MONITOR {monitor.ADDRESS}UL",
         f"enum {{ {', '.join(monitor.KINDS).upper()} }};",
         f"enum {{ {rules} }};",
+        *(["#define MONITORED"] if builtins else []),
         *{"#define KEPT_DESCRIPTORS" for each in builtins if each.name.startswith(_INTERNAL)},
         resources.files(__package__).joinpath("builtins.cl").read_text(),
         *(

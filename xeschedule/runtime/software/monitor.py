@@ -6,11 +6,12 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from xeschedule.errors import InputError, WrongResultError
+from xeschedule.runtime.opencl import cl
 
 KINDS = ("read", "read_transform", "read_transpose", "write", "prefetch")
 RULES = {
@@ -23,11 +24,20 @@ RULES = {
     "bounds": "the block must lie within one of the kernel's buffers",
     "read_only": "a buffer that is only read must not be written",
 }
+_ATTACH = "xeschedule_attach"
 TRACE_CAPACITY = 2**22  # messages; pages that are never written cost nothing
 
 # These mirror the structures in builtins.cl.
-_FIELDS = "subgroup kind element_bytes rows columns width height pitch x y broken"
-_MESSAGE = np.dtype([("base", "u8"), ("group", "i4", 3), *((n, "i4") for n in _FIELDS.split())])
+_MESSAGE = np.dtype(
+    [
+        ("base", "u8"),
+        ("group", "i4", 3),
+        ("subgroup", "i4"),
+        *((name, "u1") for name in ("columns", "rows", "element_bytes", "kind")),
+        *((name, "i4") for name in ("width", "height", "pitch", "x", "y", "broken")),
+    ],
+    align=True,
+)
 _MONITOR = np.dtype(
     [
         *((name, "u8") for name in ("extents", "extent_count", "trace", "capacity")),
@@ -36,14 +46,12 @@ _MONITOR = np.dtype(
     ]
 )
 
-# The CPU device shares our address space, so the builtins are compiled with this one's address.
+# The CPU device shares our address space, so `attach` has only to pass this one's address.
 _state = np.zeros((), _MONITOR)
 _in_use = threading.Lock()
-ADDRESS = _state.ctypes.data
 
 
-@dataclass(frozen=True)
-class Extent:
+class Extent(NamedTuple):
     """Where a buffer lies in memory."""
 
     name: str
@@ -79,10 +87,19 @@ class Message:
         )
 
 
+def attach(program: Any) -> Any:
+    """Tell a program where the monitor is, if it calls a builtin. Returns the program."""
+    if _ATTACH in program.kernel_names.split(";"):
+        kernel, queue = cl.Kernel(program, _ATTACH), cl.CommandQueue(program.context)
+        kernel.set_arg(0, np.uint64(_state.ctypes.data))
+        cl.enqueue_nd_range_kernel(queue, kernel, (1,), None).wait()
+    return program
+
+
 @contextmanager
 def watch(extents: Sequence[Extent], trace: list[Message] | None = None) -> Iterator[None]:
     """Raise if kernels that run inside break a rule. They must have finished by the end."""
-    table = np.array([(each.start, each.end, each.writable) for each in extents], np.uint64)
+    table = np.array(_merged(extents), np.uint64)
     records = np.empty(0 if trace is None else TRACE_CAPACITY, _MESSAGE)
     with _in_use:
         _state["extents"], _state["extent_count"] = table.ctypes.data, len(table)
@@ -100,6 +117,17 @@ def watch(extents: Sequence[Extent], trace: list[Message] | None = None) -> Iter
         if state["traced"] > len(records):
             raise InputError(f"a trace holds {len(records)} messages; launch fewer workgroups")
         trace += (_decode(record, extents) for record in records[: state["traced"]])
+
+
+def _merged(extents: Sequence[Extent]) -> list[tuple[int, int, bool]]:
+    """In order, and with no overlap: a caller's arrays may share memory."""
+    table = [(0, 0, False)]
+    for start, end, writable in sorted(each[1:] for each in extents):
+        if start < table[-1][1]:
+            start, earlier_end, was_writable = table.pop()
+            end, writable = max(end, earlier_end), writable or was_writable
+        table.append((start, end, writable))
+    return table
 
 
 def _decode(record: Any, extents: Sequence[Extent]) -> Message:
