@@ -1,0 +1,1 @@
+"""Read PyTorch's FX graphs of ATen ops. Everything in this package needs torch."""
