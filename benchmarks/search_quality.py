@@ -16,16 +16,16 @@ from pathlib import Path
 
 import numpy as np
 import optuna
-
-from xeschedule.kinds.matmul.cost import Floats, estimate_table
-from xeschedule.kinds.matmul.tiling import KEYS
-from xeschedule.kinds.matmul.space import Space, legal_space
-from xeschedule.kinds.matmul.problem import Matmul
-from xeschedule.targets import TARGETS
-from xeschedule.tuner.records import Evaluation
 from xeschedule.tuner.sampler import LegalSampler
 from xeschedule.tuner.storage import Database
 from xeschedule.tuner.study import Study
+
+from xeschedule.kinds.matmul.cost import Floats, estimate_table
+from xeschedule.kinds.matmul.problem import Matmul
+from xeschedule.kinds.matmul.space import Space, legal_space
+from xeschedule.kinds.matmul.tiling import KEYS
+from xeschedule.targets import TARGETS
+from xeschedule.tuner.records import Evaluation
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "scripts"))
 from fit_model import SWEEP, fit, read_sweep

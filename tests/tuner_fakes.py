@@ -15,7 +15,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from xeschedule.errors import CompileError, InputError, WrongResultError
-from xeschedule.tuner.tasks import Compiler
+from xeschedule.tuner.backends.tasks import Compiler
 
 
 class Mishaps:

@@ -33,7 +33,7 @@ SIGNATURES = {
     "estimate": "problem, params=None, target=None",
     "tune": "source, *, function=None, target=None, params=None, backend=None, trials=None, "
     "timeout=None, seed=0, replay=None, study=None, workers=None, deadline=None, "
-    "search_group_m=False, progress=False",
+    "search_group_m=False, progress=False, start_from=(), lighthouse=False",
 }
 ERRORS = {
     "XeScheduleError": (Exception, 1),
@@ -49,11 +49,11 @@ PROBLEM = (
 )
 OPTIONS = {
     "emit": f"{PROBLEM} --stop-at --schedule --llvm --normalize --native -o",
-    "compile": f"{PROBLEM} -o --native --opencl-c",
+    "compile": f"{PROBLEM} -o --native --opencl-c --job",
     "run": f"{PROBLEM} --device --inputs --output --seed --json",
     "explain": f"{PROBLEM} --json --plot --matmul",
     "tune": f"{PROBLEM} --job --backend --replay --trials --timeout --search-group-m --seed "
-    "--study --workers --deadline -o --output --report --json",
+    "--study --workers --deadline -o --output --report --json --start-from",
     "layouts": "--json --target --device",
     "doctor": "--verbose",
 }

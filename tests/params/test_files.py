@@ -11,8 +11,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import cli_process
-
-from xeschedule.errors import InputError
 from xeschedule.params.files import (
     TunedEntry,
     check_output,
@@ -20,9 +18,11 @@ from xeschedule.params.files import (
     write_lighthouse_table,
     write_tuned,
 )
+
+from xeschedule.errors import InputError
+from xeschedule.kinds.matmul.problem import Matmul
 from xeschedule.kinds.matmul.tiling import Params
 from xeschedule.params.request import Request
-from xeschedule.kinds.matmul.problem import Matmul
 from xeschedule.targets import TARGETS
 
 B580, B70 = TARGETS["b580"], TARGETS["b70"]

@@ -10,22 +10,22 @@ import no_card
 import pytest
 from support import cli, missing
 from tuner_fakes import FakeCompiler, FakeDevice, FakeRunner, Saboteur
+from xeschedule.tuner.estimated import ModelEvaluator, counted_estimate
+from xeschedule.tuner.evaluator import Evaluator, Subject
+from xeschedule.tuner.measured import DeviceEvaluator
+from xeschedule.tuner.storage import Database
+from xeschedule.tuner.summary import headline
 
+from xeschedule.driver.loading import load_payload
 from xeschedule.errors import MissingToolError, XeScheduleError
 from xeschedule.kinds.matmul.defaults import choose
-from xeschedule.kinds.matmul.space import Space
-from xeschedule.driver.loading import load_payload
 from xeschedule.kinds.matmul.problem import Matmul
+from xeschedule.kinds.matmul.space import Space
 from xeschedule.runtime.devices import find_devices
 from xeschedule.targets import TARGETS
 from xeschedule.tuner import backends, estimated
 from xeschedule.tuner.api import tune_one
-from xeschedule.tuner.estimated import ModelEvaluator, counted_estimate
-from xeschedule.tuner.evaluator import Evaluator, Subject
-from xeschedule.tuner.measured import DeviceEvaluator
 from xeschedule.tuner.records import Trial, TuneResult
-from xeschedule.tuner.storage import Database
-from xeschedule.tuner.summary import headline
 
 PROBLEM, B580 = Matmul(64, 64, 128, bias=True), TARGETS["b580"]
 SUBJECT = Subject("", load_payload(PROBLEM), 0, B580, {})

@@ -9,18 +9,18 @@ import pytest
 import yaml
 from support import CASES, ROOT, cli
 from tuner_fakes import write_table
-
-from xeschedule.errors import MissingToolError
-from xeschedule.kinds.matmul.defaults import choose
-from xeschedule.params.request import Request
-from xeschedule.driver.loading import load_payload, payload_from_text
-from xeschedule.kinds.matmul.problem import Matmul
-from xeschedule.runtime import devices
-from xeschedule.targets import TARGETS
-from xeschedule.tuner import backends
 from xeschedule.tuner.estimated import ModelEvaluator
 from xeschedule.tuner.evaluator import Evaluator
 from xeschedule.tuner.jobs import Entry, Job, read_job
+
+from xeschedule.driver.loading import load_payload, payload_from_text
+from xeschedule.errors import MissingToolError
+from xeschedule.kinds.matmul.defaults import choose
+from xeschedule.kinds.matmul.problem import Matmul
+from xeschedule.params.request import Request
+from xeschedule.runtime import devices
+from xeschedule.targets import TARGETS
+from xeschedule.tuner import backends
 
 B580 = TARGETS["b580"]
 MLP = CASES / "pytorch" / "mlp_bf16.mlir"

@@ -9,18 +9,18 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from tuner_fakes import write_table
+from xeschedule.tuner.sampler import LegalSampler
+from xeschedule.tuner.summary import as_json, headline
+from xeschedule.tuner.sweeps import read_table
 
 from xeschedule.errors import InputError, XeScheduleError
 from xeschedule.kinds.matmul.cost import estimate, estimate_table
 from xeschedule.kinds.matmul.defaults import choose
+from xeschedule.kinds.matmul.problem import Matmul
 from xeschedule.kinds.matmul.rules import violations
 from xeschedule.kinds.matmul.space import legal_space
-from xeschedule.kinds.matmul.problem import Matmul
 from xeschedule.targets import TARGETS
 from xeschedule.tuner.api import tune
-from xeschedule.tuner.sampler import LegalSampler
-from xeschedule.tuner.summary import as_json, headline
-from xeschedule.tuner.sweeps import read_table
 
 PROBLEM, B70 = Matmul(4096, 4096, 1024), TARGETS["b70"]
 

@@ -18,17 +18,17 @@ import pytest
 import sqlalchemy
 from support import cli, missing
 from tuner_fakes import alive, children, start, states, wait_for, write_table
+from xeschedule.tuner.sampler import LegalSampler
+from xeschedule.tuner.storage import Database, parse_place
+from xeschedule.tuner.study import Study
 
 from xeschedule.errors import InputError
-from xeschedule.kinds.matmul.space import legal_space
 from xeschedule.kinds.matmul.problem import Matmul
+from xeschedule.kinds.matmul.space import legal_space
 from xeschedule.targets import TARGETS
 from xeschedule.tuner.api import tune
 from xeschedule.tuner.records import Evaluation
-from xeschedule.tuner.sampler import LegalSampler
 from xeschedule.tuner.search import search
-from xeschedule.tuner.storage import Database, parse_place
-from xeschedule.tuner.study import Study
 
 PASSWORD = "s3cr3t-w0rd"
 SMALL = ("--sizes", 64, 64, 64, "--backend", "model")

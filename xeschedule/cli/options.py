@@ -8,6 +8,7 @@ from dataclasses import Field
 from pathlib import Path
 from typing import Any
 
+from xeschedule.driver.jobs import Entry, Job, read_job
 from xeschedule.driver.loading import load_payload, payload_from_text
 from xeschedule.errors import InputError
 from xeschedule.kinds.registry import KINDS
@@ -79,6 +80,16 @@ def payload_of(args: argparse.Namespace) -> Payload:
     if args.payload == "-":
         return payload_from_text(sys.stdin.buffer.read(), "<stdin>", args.function)
     return load_payload(Path(args.payload), args.function)
+
+
+def job_of(args: argparse.Namespace) -> Job:
+    """From --job, or else a job of the one payload."""
+    if args.job is None:
+        return Job((Entry("", payload_of(args)),))
+    others = [args.payload, args.function and "--function", *problem_flags_given(args)]
+    if extra := next(filter(None, others), None):
+        raise InputError(f"{args.job} already lists the problems; leave out {extra}")
+    return read_job(args.job)
 
 
 def request_of(args: argparse.Namespace) -> Request:

@@ -13,20 +13,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from xeschedule.cli.main import INTERRUPTED
-from xeschedule.cli.options import (
-    add_problem_options,
-    inputs_of,
-    notice,
-    payload_of,
-    problem_flags_given,
-    request_of,
-)
+from xeschedule.cli.options import add_problem_options, inputs_of, job_of, notice, request_of
 from xeschedule.errors import InputError
+from xeschedule.outputs import check_outputs
+from xeschedule.params.request import Request
 from xeschedule.tuner.settings import BACKENDS, DEFAULT_TRIALS, Settings
 
 if TYPE_CHECKING:
-    from xeschedule.tuner.jobs import Job
-    from xeschedule.tuner.records import TuneResult
+    from xeschedule.tuner.results import TuneResult
 
 DEFAULT_STUDY = "xeschedule-studies.db"
 
@@ -39,9 +33,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--job", type=Path, metavar="YAML", help="tune the problems that a file lists")
     add("--backend", choices=BACKENDS, help="default: gpu if there is one, else model")
     add("--replay", type=Path, metavar="CSV", help="search a table of auto_* columns and tflops")
-    size = f"the size that each study should reach (default: {DEFAULT_TRIALS}, unless --timeout)"
+    size = (
+        f"the size that each study should reach (default: {DEFAULT_TRIALS}, fewer for a kernel "
+        "with a small share of the time, and no limit with --timeout)"
+    )
     add("--trials", type=int, metavar="N", help=size)
     add("--timeout", type=float, metavar="S", help="start no candidate after this many seconds")
+    start = "parameters to try after the default, without pinning them; repeats"
+    add("--start-from", action="append", default=[], metavar="FILE|KEY=VALUE,...", help=start)
     add("--search-group-m", action="store_true", help="also try auto_group_m of 2, 4 and 8")
     add("--seed", type=int, default=0, metavar="N", help="default: 0")
     place = f"an SQLite file or a postgresql:// URL (default: {DEFAULT_STUDY})"
@@ -56,32 +55,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("results").add_argument
     output = "for --params; keeps the file's other problems. FILE.json is lighthouse's table"
+    output += ", and limits the search to what lighthouse can lower"
     add("-o", "--output", type=Path, metavar="YAML", help=output)
     add("--report", type=Path, metavar="HTML", help="a self-contained page with plots")
     add("--json", action="store_true", help="print JSON in place of the table")
 
 
 def main(args: argparse.Namespace) -> int:
-    from xeschedule.tuner.api import TuneError, tune_job
-    from xeschedule.tuner.export import check_results
-    from xeschedule.tuner.progress import ProgressBar
+    from xeschedule.tuner.api import TuneError
+    from xeschedule.tuner.campaign import tune_job
+    from xeschedule.tuner.reports.progress import ProgressBar
+    from xeschedule.tuner.results import is_table
 
-    settings = Settings(
-        backend=args.backend,
-        replay=args.replay,
-        trials=args.trials,
-        timeout=args.timeout,
-        seed=args.seed,
-        study=args.study,
-        workers=args.workers,
-        deadline=args.deadline,
-        search_group_m=args.search_group_m,
-    )
-    job = _job_of(args)
+    starts, request = list(map(_start_of, args.start_from)), request_of(args)
+    own = {"params": request, "start_from": starts, "lighthouse": is_table(args.output)}
+    settings, job = Settings.among(vars(args) | own), job_of(args)
     inputs = [*inputs_of(args), *(entry.payload.path for entry in job.entries)]
-    check_results(args.output, args.report, settings.study, inputs, args.params)
+    _check_results(args, inputs, [each.path for each in (request, *starts)])
     with _terminate_as_interrupt():
-        result = tune_job(job, args.target, request_of(args), settings, ProgressBar(notice))
+        result = tune_job(job, settings, ProgressBar(notice))
     unwritten = _deliver(result, args)
     if result.interrupted:
         print("interrupted; the same command goes on from here", file=sys.stderr)
@@ -94,15 +86,27 @@ def main(args: argparse.Namespace) -> int:
     return 0
 
 
-def _job_of(args: argparse.Namespace) -> Job:
-    from xeschedule.tuner.jobs import Entry, Job, read_job
+def _start_of(text: str) -> Request:
+    if "=" in text and not Path(text).exists():
+        return Request.from_command_line(None, text.split(","), "--start-from")
+    return Request.of(text)
 
-    if args.job is None:
-        return Job((Entry("", payload_of(args)),))
-    others = [args.payload, args.function and "--function", *problem_flags_given(args)]
-    if extra := next(filter(None, others), None):
-        raise InputError(f"{args.job} already says what to tune; leave out {extra}")
-    return read_job(args.job)
+
+def _check_results(
+    args: argparse.Namespace, inputs: list[Path | None], params: list[Path | None]
+) -> None:
+    """-o may be one of the `params` files, since a tuned file keeps its other entries."""
+    from xeschedule.tuner.results import check_saving
+    from xeschedule.tuner.studies.storage import parse_place
+
+    url = parse_place(args.study)
+    study = Path(str(url.database)) if url.drivername == "sqlite" else None
+    others = [path for path in inputs if path is not args.params]
+    outputs = {"--study": study, "-o": args.output, "--report": args.report}
+    check_outputs(outputs, others, make_folders=True)
+    check_outputs(outputs | {"-o": None}, params)
+    if args.output:
+        check_saving(args.output)
 
 
 def _deliver(result: TuneResult, args: argparse.Namespace) -> list[str]:
@@ -110,14 +114,14 @@ def _deliver(result: TuneResult, args: argparse.Namespace) -> list[str]:
 
     Files go first, since whoever reads standard output may have gone.
     """
-    from xeschedule.tuner.export import write_params, write_report
-    from xeschedule.tuner.summary import as_json, closing_table
+    from xeschedule.tuner.reports.page import write_report
+    from xeschedule.tuner.reports.summary import as_json, closing_table
 
     found = any(each.ranking for each in result.problems)
     unwritten = []
     if args.output and found:
         try:
-            for remark in write_params(result, args.output):
+            for remark in result.write(args.output):
                 notice(remark)
             notice(f"wrote the {result.source} best to {args.output}")
         except InputError as error:

@@ -6,7 +6,8 @@ import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from xeschedule.driver.given import given_for_all, title_of
+from xeschedule.driver.given import Given, given_for_all, title_of
+from xeschedule.driver.jobs import Job
 from xeschedule.errors import InputError
 from xeschedule.kinds.registry import kind_of
 from xeschedule.params.ranges import stand_in
@@ -15,7 +16,7 @@ from xeschedule.params.request import Request
 from xeschedule.program.expr import digest_of, substitute
 from xeschedule.program.indices import Symbol, as_expr, as_index
 from xeschedule.program.program import Program
-from xeschedule.program.spec import Dispatch
+from xeschedule.program.spec import Dispatch, KernelSpec
 from xeschedule.targets import Target
 
 
@@ -47,20 +48,36 @@ def choose_for_program(
     """
     specs = [stand_in(each, values) for each in program.dispatches]
     given = given_for_all(specs, target, request, partial)
+    return _choose(specs, given, target, pinned or {}, strict=strict, stock=stock)
+
+
+def _choose(
+    specs: Sequence[KernelSpec],
+    given: Mapping[KernelSpec, Given],
+    target: Target,
+    pinned: Mapping[str, int],
+    **options: bool,
+) -> list[Params]:
     chosen = {}
-    for spec, asked in given.items():
+    for spec in dict.fromkeys(specs):
         kind = kind_of(spec)
-        own = {key: value for key, value in (pinned or {}).items() if key in kind.keys}
+        own = {key: value for key, value in pinned.items() if key in kind.keys}
         try:
-            chosen[spec] = kind.default(
-                spec, target, own | asked.values, strict=strict, stock=stock
-            )
+            chosen[spec] = kind.default(spec, target, own | given[spec].values, **options)
         except InputError as error:
             if len(specs) == 1:
                 raise
             where = f"kernel {specs.index(spec) + 1} ({title_of(spec)}): "
             raise InputError("\n".join(where + line for line in str(error).splitlines())) from error
     return [chosen[spec] for spec in specs]
+
+
+def choose_for_job(job: Job, target: Target, request: Request) -> list[list[Params]]:
+    """For each entry. The request must hold something for one of them, but need not for all."""
+    specs = [list(map(stand_in, entry.payload.program.dispatches)) for entry in job.entries]
+    given = given_for_all(itertools.chain(*specs), target, request)
+    pairs = zip(specs, job.entries, strict=True)
+    return [_choose(own, given, target, entry.pinned) for own, entry in pairs]
 
 
 def choose_for_dispatch(

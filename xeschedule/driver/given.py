@@ -169,7 +169,7 @@ def given_for_any_size(spec: KernelSpec, target: Target, request: Request) -> di
 @functools.lru_cache(maxsize=16)
 def _read(request: Request) -> _Contents:
     document, name = request.document, request.name
-    values = read_values(request.assignments, KNOBS, "--set: ")
+    values = read_values(request.assignments, KNOBS, f"{request.option}: ")
     if tuned.is_tuned(document):
         return _Contents(values, tuned.read_entries(document, name, KINDS))
     for kind in KINDS:

@@ -22,6 +22,7 @@ class Knob:
     aliases: tuple[str, ...] = ()  # other spellings that files may use
     weight: float = 1.0  # how far apart the tuner takes two values to be, for each doubling
     off: int | None = None  # its value in a stored entry that was written without it
+    column: str = ""  # its heading in the tuner's tables, if not its name; knobs may share one
 
 
 class Tunable(Protocol):

@@ -97,14 +97,29 @@ def stand_in(dispatch: Dispatch, values: Mapping[Symbol, int] | None = None) -> 
 
     It depends only on the ranges that the axes' sizes then lie in. Without values, typical ones do.
     """
+    return _bound(dispatch.spec, _own_values(dispatch, values))
+
+
+def stand_in_values(dispatch: Dispatch, values: Mapping[Symbol, int] | None) -> dict[Symbol, int]:
+    """The values of the program's symbols that give the stand-in."""
+    pairs = zip(dispatch.sizes, _own_values(dispatch, values), strict=True)
+    return {size: value for size, value in pairs if isinstance(size, Symbol)}
+
+
+def _own_values(dispatch: Dispatch, values: Mapping[Symbol, int] | None) -> tuple[int, ...]:
     spec = dispatch.spec
     if not spec.symbols:
-        return spec
+        return ()
     own = typical_values(*spec.symbols)
     if values is not None:
         pairs = zip(spec.symbols, dispatch.sizes, strict=True)
         own = {symbol: static(bind(size, values)) for symbol, size in pairs}
     return _largest(spec, tuple(range_of(static(bind(size, own)))[1] for size in _varying(spec)))
+
+
+@functools.lru_cache(maxsize=4096)
+def _bound(spec: KernelSpec, values: tuple[int, ...]) -> KernelSpec:
+    return spec.bind(dict(zip(spec.symbols, values, strict=True)))
 
 
 @functools.lru_cache(maxsize=4096)
@@ -114,8 +129,8 @@ def _varying(spec: KernelSpec) -> list[Size]:
 
 
 @functools.lru_cache(maxsize=4096)
-def _largest(spec: KernelSpec, ends: tuple[int, ...]) -> KernelSpec:
-    """With each symbol in turn raised as far as the ends of the ranges allow."""
+def _largest(spec: KernelSpec, ends: tuple[int, ...]) -> tuple[int, ...]:
+    """Each symbol in turn raised as far as the ends of the ranges allow."""
     sizes = _varying(spec)
     used = [each for each in spec.symbols if any(each in size.free for size in sizes)]  # type: ignore[union-attr]
     values = typical_values(*spec.symbols) | {symbol: limits(symbol)[0] for symbol in used}
@@ -132,4 +147,4 @@ def _largest(spec: KernelSpec, ends: tuple[int, ...]) -> KernelSpec:
     # The tightest goes first: with keys = cached + tokens, the cache would leave the tokens none.
     for symbol in sorted(used, key=most):
         values[symbol] = most(symbol)
-    return spec.bind(values)
+    return tuple(values[symbol] for symbol in spec.symbols)

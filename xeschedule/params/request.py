@@ -21,18 +21,21 @@ class Request:
     document: Mapping[str, Any] | list[Any] = field(default_factory=dict)
     path: Path | None = None  # of the document
     assignments: tuple[tuple[str, str], ...] = ()  # which win over the document
+    option: str = "--set"  # that gave them
     _told: set[str] = field(default_factory=set, init=False, repr=False)
 
     @classmethod
-    def from_command_line(cls, file: Path | None, assignments: Iterable[str]) -> Request:
+    def from_command_line(
+        cls, file: Path | None, assignments: Iterable[str], option: str = "--set"
+    ) -> Request:
         """From `--params FILE` and each `--set KEY=VALUE`."""
         pairs = []
         for assignment in assignments:
             key, equals, value = assignment.partition("=")
             if not equals:
-                raise InputError(f"--set takes KEY=VALUE, as in auto_k=32, not {assignment!r}")
+                raise InputError(f"{option} takes KEY=VALUE, as in auto_k=32, not {assignment!r}")
             pairs.append((key.strip(), value))
-        return cls(cls.of(file).document, file, tuple(pairs))
+        return cls(cls.of(file).document, file, tuple(pairs), option)
 
     @classmethod
     def of(cls, value: Request | Mapping[str, Any] | str | os.PathLike[str] | None) -> Request:

@@ -40,6 +40,11 @@ class Space(Sequence[Params]):
         """Those that a NumPy index picks."""
         return Space(self.keys, self.table[which])
 
+    def keeping(self, values: Mapping[str, int]) -> Space:
+        """Those that have these values."""
+        columns = self.table[:, [self.keys.index(key) for key in values]]
+        return self.rows((columns == list(values.values())).all(axis=1))
+
     def __add__(self, other: Space) -> Space:
         """Each set once, where it first stands."""
         table = np.concatenate([self.table, other.table])

@@ -8,11 +8,13 @@ MAX_DISTANCE = 8
 
 
 def _block(name: str, summary: str, alias: str) -> Knob:
-    return Knob(f"auto_{name}", summary, aliases=(alias,), weight=0.25)
+    use, operand, _ = name.split("_")
+    column = f"{use[:4]} {operand.upper()}"
+    return Knob(f"auto_{name}", summary, aliases=(alias,), weight=0.25, column=column)
 
 
 def _distance(name: str, summary: str, *aliases: str) -> Knob:
-    return Knob(f"auto_{name}", summary, 0, MAX_DISTANCE, aliases, weight=0.5)
+    return Knob(f"auto_{name}", summary, 0, MAX_DISTANCE, aliases, weight=0.5, column="depth")
 
 
 def _switch(name: str, summary: str) -> Knob:

@@ -14,11 +14,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from xeschedule.driver.given import KNOBS
 from xeschedule.errors import InputError
 from xeschedule.params.documents import read_text
-from xeschedule.params.keys import SPELLINGS, describe, read_values, whole_number
+from xeschedule.params.keys import describe, read_values, spellings, whole_number
 
-SPEED = "tflops"
+SPELLINGS = spellings(KNOBS)
+FIGURES = ("tflops", "seconds")  # The first that a table has is read.
 MAX_BYTES = 16 * 2**20
 COMMENT = re.compile(r"#(?!N/A$|[A-Z/0]+[!?]$)")  # and not a spreadsheet's error
 TOTAL = re.compile(r"(grand |sub-?)?(totals?|sum)\b[ :]*(\(.*\))?", re.IGNORECASE)
@@ -31,28 +33,34 @@ Lines = dict[int, list[str]]  # the cells of each line, by its number
 class Row:
     line: int
     values: Mapping[str, int]
-    tflops: float  # 0 records a failure
+    figure: float  # 0 records a failure
 
 
 @dataclass(frozen=True)
 class Table:
     path: Path
+    column: str  # of the figures
     rows: tuple[Row, ...]  # distinct, and sorted by their values
     remarks: tuple[str, ...]  # on what was left out or merged
 
     @property
     def digest(self) -> str:
         """Of what the table says, however it was saved."""
-        content = json.dumps([(row.values, row.tflops) for row in self.rows], sort_keys=True)
+        content = json.dumps([(row.values, row.figure) for row in self.rows], sort_keys=True)
+        content += "" if self.column == FIGURES[0] else self.column
         return hashlib.sha256(content.encode()).hexdigest()
 
 
 def read_table(path: Path) -> Table:
-    names, lines = _headings_and_lines(path)
-    if not any(map(_is_key, names)) or names.count(SPEED) > 1:
-        raise InputError(f"{path} needs auto_* columns, and one {SPEED} column")
+    text = read_text(path, MAX_BYTES)
+    found = next(filter(None, (_headings_and_lines(path, text, each) for each in FIGURES)), None)
+    if found is None:
+        raise InputError(f"{path} needs a line of headings, such as auto_wg_d0,auto_k,tflops")
+    column, names, lines = found
+    if not any(map(_is_key, names)) or names.count(column) > 1:
+        raise InputError(f"{path} needs auto_* columns, and one {column} column")
     remarks = []
-    if others := [name for name in names if not _is_key(name) and name not in (SPEED, "")]:
+    if others := [name for name in names if not _is_key(name) and name not in (column, "")]:
         remarks.append(f"{path}: ignored the columns {', '.join(map(describe, others))}")
     lines = _without_comments(path, names, lines)
     for line in _summaries(lines):
@@ -64,33 +72,32 @@ def read_table(path: Path) -> Table:
         if any(names[len(cells) :]) or any(cells[len(names) :]):
             raise InputError(f"{where}{len(cells)} cells under {len(names)} headings")
         items = [(name, cell) for name, cell in zip(names, cells, strict=False) if _is_key(name)]
-        values = read_values(items, where)
-        row = Row(line, values, _speed(cells[names.index(SPEED)], where))
+        values = read_values(items, KNOBS, where)
+        row = Row(line, values, _figure(cells[names.index(column)], f"{where}{column}"))
         repeats[tuple(sorted(values.items()))].append(row)
     if not repeats:
         raise InputError(f"{path} has headings and no rows")
     rows = [
-        Row(same[0].line, same[0].values, statistics.median(_speeds(same) or [0.0]))
+        Row(same[0].line, same[0].values, statistics.median(_figures(same) or [0.0]))
         for _, same in sorted(repeats.items())
     ]
     if merged := sum(len(same) > 1 for same in repeats.values()):
         remarks.append(
             f"{path}: {merged} tilings have several rows; each gets the median of those that worked"
         )
-    return Table(path, tuple(rows), tuple(remarks))
+    return Table(path, column, tuple(rows), tuple(remarks))
 
 
 def _is_key(name: str) -> bool:
     return name in SPELLINGS or name.startswith("auto")
 
 
-def _speeds(rows: list[Row]) -> list[float]:
-    return [row.tflops for row in rows if row.tflops]
+def _figures(rows: list[Row]) -> list[float]:
+    return [row.figure for row in rows if row.figure]
 
 
-def _headings_and_lines(path: Path) -> tuple[list[str], Lines]:
+def _headings_and_lines(path: Path, text: str, column: str) -> tuple[str, list[str], Lines] | None:
     """Titles, empty lines and repeats of the headings are skipped."""
-    text = read_text(path, MAX_BYTES)
     for delimiter in ",;\t":
         # Where semicolons part the cells, a comma is the decimal point.
         point = "," if delimiter == ";" else "."
@@ -103,17 +110,21 @@ def _headings_and_lines(path: Path) -> tuple[list[str], Lines]:
                 lines[reader.line_num] = [cell.strip().replace(point, ".") for cell in raw]
         except csv.Error as error:
             raise InputError(f"{path}, line {reader.line_num}: not CSV: {error}") from None
-        found = [n for n, cells in lines.items() if len(cells) > 1 and SPEED in _names(cells)]
+        found = [n for n, cells in lines.items() if len(cells) > 1 and column in _names(cells)]
         if found:
             # NumPy writes a # before the headings, but a comment may name the columns too.
             first = next((n for n in found if not lines[n][0].startswith("#")), found[0])
             names = _names(lines[first])
-            return names, {
-                n: cells
-                for n, cells in lines.items()
-                if n > first and any(cells) and _names(cells) != names
-            }
-    raise InputError(f"{path} needs a line of headings, such as auto_wg_d0,auto_k,{SPEED}")
+            return (
+                column,
+                names,
+                {
+                    n: cells
+                    for n, cells in lines.items()
+                    if n > first and any(cells) and _names(cells) != names
+                },
+            )
+    return None
 
 
 def _names(cells: list[str]) -> list[str]:
@@ -122,7 +133,7 @@ def _names(cells: list[str]) -> list[str]:
 
 def _without_comments(path: Path, names: list[str], lines: Lines) -> Lines:
     """A # starts a comment. But where the first column holds labels, `#1` is one of them."""
-    labelled = not _is_key(names[0]) and names[0] != SPEED
+    labelled = not _is_key(names[0]) and names[0] not in FIGURES
     # Among rows 1 and 2, `#3` may have been commented out.
     numbered = any(cells[0].isdigit() for cells in lines.values())
     kept = {}
@@ -150,12 +161,12 @@ def _summaries(lines: Lines) -> list[int]:
     return sorted(totals | {n for n in figures if n > last}) if len(totals) < len(lines) else []
 
 
-def _speed(cell: str, where: str) -> float:
+def _figure(cell: str, what: str) -> float:
     try:
-        if 0 <= (speed := float(cell)) < math.inf:
-            return speed
+        if 0 <= (figure := float(cell)) < math.inf:
+            return figure
     except ValueError:
         pass
     raise InputError(
-        f"{where}{SPEED} must be a number such as 91.5, or 0 for a failure, not {describe(cell)}"
+        f"{what} must be a number such as 91.5, or 0 for a failure, not {describe(cell)}"
     )

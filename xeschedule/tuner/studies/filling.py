@@ -10,17 +10,17 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 
-from xeschedule.tuner.evaluator import Evaluator
-from xeschedule.tuner.records import Evaluation, Trial
-from xeschedule.tuner.study import Claim, Study
 from xeschedule.isolation.workers import Terminated
+from xeschedule.tuner.backends.evaluator import Evaluator
+from xeschedule.tuner.records import Evaluation, Trial
+from xeschedule.tuner.studies.study import Claim, Study
 
 TICK = 0.1  # seconds between looks at Ctrl-C, and at peers
 PATIENCE = 20.0  # seconds to wait for the last trials of peers, so as to report on them too
 MOST_TERMINATIONS = 3  # of the workers of one trial
 
 
-def search(
+def fill(
     study: Study,
     evaluator: Evaluator,
     size: int,
@@ -38,7 +38,7 @@ def search(
     def settle(future: Future[Evaluation], stopping: bool) -> None:
         claim, error = running.pop(future), future.exception()
         terminations[claim.trial_id] += isinstance(error, Terminated)
-        if stopping and (error or future.result().outcome != "ok"):
+        if stopping and (error or not future.result().worked):
             study.put_back(claim)  # The signal may have reached its compiler too.
         elif isinstance(error, Terminated) and terminations[claim.trial_id] < MOST_TERMINATIONS:
             study.put_back(claim)
@@ -48,7 +48,7 @@ def search(
     with _deferred_interrupt() as interrupted:
         try:
             on_trials(trials := study.trials())
-            evaluator.remember(trials)
+            evaluator.remember(study.every_trial())
             last_news = time.monotonic()
             while not interrupted.is_set():
                 # The default goes alone, so that any best so far has been compared with it.
@@ -71,7 +71,7 @@ def search(
                     on_trials(trials := latest)
                     evaluator.remember(trials)
         finally:
-            threads.shutdown(wait=False, cancel_futures=True)  # Closing the evaluator ends them.
+            threads.shutdown(wait=False, cancel_futures=True)  # Closing the crew ends them.
             study.give_back()
 
 

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from xeschedule.errors import MissingToolError
 from xeschedule.targets import Target, get_target
 from xeschedule.tools import HOW_TO_FETCH, find_tool
-from xeschedule.tuner.evaluator import Evaluator, Subject
-from xeschedule.tuner.replay import ReplayEvaluator
+from xeschedule.tuner.backends.evaluator import Crew, Evaluator
+from xeschedule.tuner.backends.replay import ReplayEvaluator
+from xeschedule.tuner.backends.sweeps import read_table
 from xeschedule.tuner.settings import Settings
-from xeschedule.tuner.sweeps import read_table
+from xeschedule.tuner.subjects import Subject
 
 if TYPE_CHECKING:
     from xeschedule.runtime.devices import Device
@@ -22,19 +24,25 @@ Backend = Callable[[Subject], Evaluator]
 
 
 def choose_backend(
-    settings: Settings, wanted: Target | None, notice: Callable[[str], None]
+    settings: Settings, wanted: Target | None, notice: Callable[[str], None], stack: ExitStack
 ) -> tuple[Backend, Target]:
-    """The imports are late because a replay needs neither OpenCL nor the compiler."""
+    """Its workers end with `stack`. The imports are late because a replay needs no OpenCL."""
     if settings.replay is not None:
         table = read_table(Path(settings.replay))
         for remark in table.remarks:
             notice(remark)
-        return functools.partial(ReplayEvaluator, table=table), get_target(wanted)
+        return functools.partial(ReplayEvaluator, settings=settings, table=table), get_target(
+            wanted
+        )
 
-    from xeschedule.tuner.estimated import ModelEvaluator
-    from xeschedule.tuner.measured import DeviceEvaluator
+    from xeschedule.runtime.devices import find_devices
+    from xeschedule.tuner.backends.estimated import ModelEvaluator
+    from xeschedule.tuner.backends.measured import DeviceEvaluator
 
-    jobs, deadline = settings.jobs, settings.deadline
+    def backend(evaluator: Callable[..., Evaluator], devices: list[Device]) -> Backend:
+        crew = stack.enter_context(closing(Crew(settings.jobs, devices)))
+        return functools.partial(evaluator, settings=settings, crew=crew)
+
     if settings.backend != "model":
         try:
             gpus = matching_gpus(wanted)
@@ -44,11 +52,10 @@ def choose_backend(
             cause = str(error).partition(":")[0]
             notice(f"{cause}, so the model backend is used: its results are estimated")
         else:
-            backend = functools.partial(DeviceEvaluator, devices=gpus, jobs=jobs, deadline=deadline)
-            return backend, get_target(wanted or gpus[0].target)
+            return backend(DeviceEvaluator, gpus), get_target(wanted or gpus[0].target)
     if not find_tool("ocloc"):
         notice(f"without ocloc, spills are only guessed; {HOW_TO_FETCH}")
-    return functools.partial(ModelEvaluator, jobs=jobs, deadline=deadline), get_target(wanted)
+    return backend(ModelEvaluator, find_devices("cpu")), get_target(wanted)
 
 
 def matching_gpus(target: Target | None) -> list[Device]:

@@ -12,8 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from xeschedule.kinds.matmul.tiling import KEYS
-from xeschedule.tuner.records import ProblemResult, Trial
+from xeschedule.tuner.records import ProblemResult, Trial, unit
 
 BLUE, ORANGE, RED, GREY = "#2b6cb0", "#dd6b20", "#c53030", "#718096"
 COLUMNS = 4
@@ -23,18 +22,17 @@ def progress(result: ProblemResult) -> str:
     """Every trial's speed, and the best so far."""
     figure = Figure(figsize=(10, 3.2), layout="constrained")
     axes = _plain(figure.subplots())
-    numbers = [trial.number for trial in result.trials]
-    speeds = [trial.speed for trial in result.trials]
-    worked = [trial for trial in result.trials if trial.tflops]
-    axes.step(
-        numbers, list(itertools.accumulate(speeds, max)), ORANGE, where="post", label="best so far"
-    )
-    axes.scatter([t.number for t in worked], [t.speed for t in worked], 14, BLUE, label="trial")
-    if failed := [trial.number for trial in result.trials if not trial.tflops]:
+    worked = [trial for trial in result.trials if trial.worked]
+    numbers, heights = [trial.number for trial in worked], list(map(_height, worked))
+    best = list(itertools.accumulate(heights, max if result.best.tflops else min))
+    axes.step(numbers, best, ORANGE, where="post", label="best so far")
+    axes.scatter(numbers, heights, 14, BLUE, label="trial")
+    if failed := [trial.number for trial in result.trials if not trial.worked]:
         axes.plot(failed, [0] * len(failed), "x", color=RED, clip_on=False, label="failed")
-    if result.default and result.default.tflops:
-        axes.axhline(result.default.tflops, color=GREY, linestyle=":", label="default")
-    axes.set(xlabel="trial", ylabel=f"TFLOP/s, {result.source}", ylim=(0, max(speeds) * 1.08))
+    if result.default and result.default.worked:
+        axes.axhline(_height(result.default), color=GREY, linestyle=":", label="default")
+    label = f"{unit(result.subject)}, {result.source}"
+    axes.set(xlabel="trial", ylabel=label, ylim=(0, max(heights) * 1.08))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     figure.legend(loc="outside right upper", frameon=False)
     return _svg(figure)
@@ -42,15 +40,11 @@ def progress(result: ProblemResult) -> str:
 
 def time_by_parameter(result: ProblemResult) -> str:
     """A panel for each parameter that varied. Empty when none did."""
-    worked = [trial for trial in result.trials if trial.tflops]
-    keys = [key for key in KEYS if len({trial.params[key] for trial in worked}) > 1]
+    worked = [trial for trial in result.trials if trial.worked]
+    keys = [key for key in result.best.params if len({trial.params[key] for trial in worked}) > 1]
     if not keys:
         return ""
-
-    def microseconds(trial: Trial) -> float:
-        return result.problem.flops / trial.speed / 1e6
-
-    times = np.array([microseconds(trial) for trial in worked])
+    times = np.array([trial.seconds * 1e6 for trial in worked])
     ceiling = 1.5 * np.median(times)  # One spilling kernel would flatten all the rest.
     slow = times > ceiling
     rows = math.ceil(len(keys) / COLUMNS)
@@ -62,7 +56,7 @@ def time_by_parameter(result: ProblemResult) -> str:
         places = spread + np.array([values.index(trial.params[key]) for trial in worked])
         _plain(axes).scatter(places[~slow], times[~slow], 12, BLUE, alpha=0.6, linewidths=0)
         axes.plot(places[slow], [ceiling] * slow.sum(), "^", color=GREY, markersize=4)
-        best = values.index(result.best.params[key]), microseconds(result.best)
+        best = values.index(result.best.params[key]), result.best.seconds * 1e6
         axes.plot(*best, "*", color=ORANGE, markersize=11)
         axes.set_xticks(range(len(values)), map(str, values), rotation=90 * (len(values) > 7))
         axes.set_xlabel(key)
@@ -70,6 +64,10 @@ def time_by_parameter(result: ProblemResult) -> str:
         axes.remove()
     figure.supylabel(f"µs, {result.source}", fontsize="medium")
     return _svg(figure)
+
+
+def _height(trial: Trial) -> float:
+    return trial.tflops or trial.seconds * 1e6
 
 
 def _plain(axes: Axes) -> Axes:

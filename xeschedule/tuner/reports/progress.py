@@ -8,8 +8,8 @@ from contextlib import contextmanager
 
 from tqdm import tqdm
 
-from xeschedule.tuner.records import Source, Trial
-from xeschedule.tuner.summary import figure
+from xeschedule.tuner.records import Source, Trial, fastest_first, unit
+from xeschedule.tuner.subjects import Subject
 
 Watcher = Callable[[Sequence[Trial]], None]
 
@@ -21,7 +21,7 @@ class Progress:
         pass
 
     @contextmanager
-    def watch(self, title: str, source: Source, size: int | None) -> Iterator[Watcher]:
+    def watch(self, subject: Subject, source: Source, size: int | None) -> Iterator[Watcher]:
         """Gives a function to call with a study's trials, first and whenever there are more."""
         yield lambda trials: None
 
@@ -36,23 +36,25 @@ class ProgressBar(Progress):
         self._say(message)
 
     @contextmanager
-    def watch(self, title: str, source: Source, size: int | None) -> Iterator[Watcher]:
+    def watch(self, subject: Subject, source: Source, size: int | None) -> Iterator[Watcher]:
         bar = None
-        shown = 0.0
+        shown = None
 
         def show(trials: Sequence[Trial]) -> None:
             nonlocal bar, shown
             if bar is None:
-                resumed = f", resuming after {len(trials)} trials" * bool(trials)
-                print(f"tuning {title}{resumed}", file=sys.stderr)
+                resumed = f", resuming after {len(trials)} trials" if trials else ""
+                print(f"tuning {subject.title}{resumed}", file=sys.stderr)
                 total = size and max(size, len(trials))
                 bar = tqdm(total=total, initial=len(trials), unit="trial", disable=None)
-            best = max((trial.speed for trial in trials), default=0.0)
-            text = f"best {figure(best)} TFLOP/s, {source}" if best else "none has worked yet"
+            best = next(iter(fastest_first(trials)), None)
+            text = (
+                f"best {best.figure} {unit(subject)}, {source}" if best else "none has worked yet"
+            )
             if not bar.disable:
                 bar.set_postfix_str(text, refresh=False)
                 bar.update(len(trials) - bar.n)
-            elif best > shown:
+            elif best != shown:
                 print(f"  {len(trials)}{f'/{size}' if size else ''}: {text}", file=sys.stderr)
             shown = best
 

@@ -1,0 +1,1 @@
+"""Keeping trials, and sharing the work among processes."""
