@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import json
+from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,10 +21,11 @@ from xeschedule.targets import Target, get_target
 
 if TYPE_CHECKING:
     from xeschedule.codegen.build import Build
+    from xeschedule.params.record import Params
     from xeschedule.program.dtypes import Array
     from xeschedule.program.program import Program
-    from xeschedule.verify.check import Report
     from xeschedule.runtime.devices import Device
+    from xeschedule.verify.check import Report
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -52,11 +54,11 @@ def main(args: argparse.Namespace) -> int:
     inputs = _read_inputs(args.inputs, program) if args.inputs else None
 
     from xeschedule.codegen.compiler import build_program
-    from xeschedule.runtime.arrays import outputs_of, write_npz
-    from xeschedule.verify.check import Checker
+    from xeschedule.runtime.arrays import write_npz
     from xeschedule.runtime.devices import select_device
-    from xeschedule.verify.sampling import slow_run_notice
     from xeschedule.runtime.timing import time_kernels
+    from xeschedule.verify.check import Checker
+    from xeschedule.verify.sampling import slow_run_notice
 
     device = select_device(args.device, target)
     if device.target and device.target != target and args.target is None:
@@ -65,16 +67,17 @@ def main(args: argparse.Namespace) -> int:
     if mismatch := _mismatch(device, target):
         notice(mismatch)
     checker = Checker(payload, device, inputs, args.seed)
-    build, session = build_program(program, params, target), checker.session
+    build = build_program(program, params, target)
+    session = checker.session_for(build)
 
     if args.output and device.kind == "cpu" and (slow := slow_run_notice(build.kernels)):
         notice(slow)
     report = checker.check(build, whole=args.output is not None)
     if args.output:
-        write_npz(args.output, session.download(outputs_of(program)))
+        write_npz(args.output, session.download(program.outputs))
     seconds = None
     if report.correct and device.kind == "gpu":
-        timings = time_kernels(session, [session.load(kernel) for kernel in build.kernels])
+        timings = time_kernels(session, [session.load(each) for each in build.launches])
         seconds = sum(timing.seconds for timing in timings)
 
     _print_result(build, device, report, seconds, args.json)
@@ -105,11 +108,21 @@ def _mismatch(device: Device, target: Target) -> str | None:
     )
 
 
+def _tiles(params: Params) -> str:
+    if {"auto_wg_d0", "auto_wg_d1", "auto_sg_d0", "auto_sg_d1", "auto_k"} <= params.keys():
+        p = params
+        return f"workgroup {p.wg_d0}x{p.wg_d1}, subgroup {p.sg_d0}x{p.sg_d1}, k {p.k}"
+    return ", ".join(f"{key.removeprefix('auto_')} {value}" for key, value in params.items())
+
+
 def _print_result(
     build: Build, device: Device, report: Report, seconds: float | None, as_json: bool
 ) -> None:
-    problems = [kernel.layer.problem for kernel in build.kernels]
-    tflops = sum(problem.flops for problem in problems) / seconds / 1e12 if seconds else None
+    from xeschedule.kinds.registry import kind_of
+
+    specs = [kernel.dispatch.spec for kernel in build.kernels]
+    tflops = sum(spec.flops for spec in specs) / seconds / 1e12 if seconds else None
+    gbps = sum(spec.bytes_moved for spec in specs) / seconds / 1e9 if seconds else None
     if as_json:
         result = {
             "format": 1,
@@ -122,20 +135,29 @@ def _print_result(
             "max_error": report.max_error,
             "seconds": seconds,
             "tflops": tflops,
+            "gbps": gbps,
             "kernels": [
-                {"problem": str(kernel.layer.problem), "params": dict(kernel.params)}
-                for kernel in build.kernels
+                {
+                    "problem": kind_of(spec).describe(spec),
+                    "kind": spec.kind,
+                    "params": dict(kernel.params),
+                }
+                for spec, kernel in zip(specs, build.kernels, strict=True)
             ],
         }
         print(json.dumps(result, indent=2))
         return
-    for kernel in build.kernels:
-        p = kernel.params
-        print(f"problem  {kernel.layer.problem}")
-        print(f"tiles    workgroup {p.wg_d0}x{p.wg_d1}, subgroup {p.sg_d0}x{p.sg_d1}, k {p.k}")
+    for (spec, params), count in Counter(
+        zip(specs, (k.params for k in build.kernels), strict=True)
+    ).items():
+        times = f" ({count} times)" if count > 1 else ""
+        print(f"problem  {kind_of(spec).describe(spec)}{times}")
+        print(f"tiles    {_tiles(params)}")
     print(f"device   {device}, running the kernel for {build.target.name}")
     print(f"result   {f'correct: {report.message}' if report.correct else 'WRONG'}")
-    if seconds:
-        print(f"time     {seconds * 1e6:.1f} us, {tflops:.2f} TFLOP/s (measured, cold cache)")
+    if seconds and tflops is not None and gbps is not None:
+        is_memory_bound = gbps / build.target.bandwidth_gbs > tflops / build.target.peak_tflops
+        speed = f"{gbps:.1f} GB/s" if is_memory_bound else f"{tflops:.2f} TFLOP/s"
+        print(f"time     {seconds * 1e6:.1f} us, {speed} (measured, cold cache)")
     elif report.correct:
         print("time     not measured: that takes a GPU")

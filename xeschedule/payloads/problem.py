@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from xeschedule.errors import InputError
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from mlir import ir
 
     from xeschedule.payloads.partition import Matcher
+    from xeschedule.program.dtypes import Array
     from xeschedule.program.program import Program
 
 FUNCTION = "payload"
@@ -40,6 +41,14 @@ class Problem(ABC):
     @abstractmethod
     def module(self) -> ir.Module:
         """As linalg, with a memref for each buffer. In the caller's context if there is one."""
+
+    def reference(self, inputs: Mapping[str, Array], index: tuple[int, ...]) -> float:
+        """One element of the output, from the problem's definition in plain NumPy and f64.
+
+        The check holds every element to the kernel's spec, and the spec to this at a few dozen
+        places, so this must share no code with `program`. It need not imitate any rounding.
+        """
+        raise NotImplementedError(f"{type(self).__name__} must define Problem.reference")
 
     def flags(self) -> list[str]:
         """The command-line words that ask for this problem."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -9,7 +10,8 @@ import numpy as np
 
 from xeschedule.program.dtypes import Array
 from xeschedule.verify.reference.bounds import Bounds
-from xeschedule.verify.reference.problem import Region
+
+Index = tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -34,41 +36,54 @@ class Tally:
     wrong: int = 0
     first_wrong: str = ""
     faults: list[str] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
 
-    def compare(self, name: str, region: Region, values: Array, expected: Bounds) -> None:
-        values, expected = values.astype(np.float32, copy=False), expected.astype(np.float32)
+    def compare(
+        self,
+        name: str,
+        values: Array,
+        expected: Bounds,
+        place: Callable[[Index], Index] = lambda index: index,
+    ) -> None:
+        """`place` gives an element's index in the buffer, from that in `values`."""
+        if expected.is_float:
+            wide = np.promote_types(expected.dtype, np.float32)
+            values, expected = values.astype(wide, copy=False), expected.astype(wide)
+        values, expected = np.atleast_1d(values), expected.map(np.atleast_1d)
         middle = expected.middle()
         self.elements += values.size
         self.not_finite += values.size - int(np.count_nonzero(np.isfinite(middle)))
         self.exact &= expected.is_exact
-        if expected.is_exact and np.array_equal(values.view(np.uint32), middle.view(np.uint32)):
+        bits = f"u{values.itemsize}"
+        if expected.is_exact and np.array_equal(values.view(bits), middle.view(bits)):
             return
         with np.errstate(all="ignore"):
-            error = abs(values - middle)
-            size = np.nan_to_num(abs(middle), posinf=0)
-            self.loose += int(np.count_nonzero(expected.high - expected.low > size + size.mean()))
+            wide = np.promote_types(values.dtype, np.float32)
+            error = abs(values.astype(wide, copy=False) - middle)
+            size = np.nan_to_num(abs(middle), posinf=0) if expected.is_float else np.zeros(())
+            width = expected.high.astype(wide, copy=False) - expected.low
+            self.loose += int(np.count_nonzero(width > size + size.mean()))
         self.max_error = float(error.max(initial=self.max_error, where=np.isfinite(error)))
         wrong = ~expected.admits(values)
         if wrong.any() and not self.wrong:
-            at = np.unravel_index(wrong.argmax(), wrong.shape)
-            batch, row, column = (part.start + i for part, i in zip(region, at, strict=True))
+            at = tuple(map(int, np.unravel_index(wrong.argmax(), wrong.shape)))
             low, high = expected.low[at], expected.high[at]
-            self.first_wrong = (
-                f"{name} has {values[at]!s} at row {row}, column {column}"
-                + (f" of matrix {batch}" if batch else "")
-                + (f", not {low!s} to {high!s}" if low < high else f", not {low!s}")
-                + (" (outputs start as NaN: was it stored?)" if np.isnan(values[at]) else "")
-            )
+            self.first_wrong = f"{name}{list(place(at))} is {values[at]!s}, not {low!s}"
+            if low < high:
+                self.first_wrong += f" to {high!s}"
+            if np.isnan(values[at]):
+                self.first_wrong += " (outputs start as NaN: was it stored?)"
         self.wrong += int(np.count_nonzero(wrong))
+
+    def failures(self) -> list[str]:
+        count = f"{self.wrong} of {self.elements} elements are wrong; {self.first_wrong}"
+        return [*self.faults, count] if self.wrong else self.faults
 
     def report(self) -> Report:
         whole = self.groups_checked == self.groups
         checked: Literal["all", "sample"] = "all" if whole else "sample"
-        faults = list(self.faults)
-        if self.wrong:
-            faults.append(f"{self.wrong} of {self.elements} elements are wrong; {self.first_wrong}")
-        if faults:
-            return Report(False, checked, "\n".join(faults), self.max_error)
+        if failures := self.failures():
+            return Report(False, checked, "\n".join(failures), self.max_error)
         message = "exact" if self.exact else f"within rounding error (at most {self.max_error:.2g})"
         if whole:
             message += f" on all {self.elements} elements"
@@ -81,4 +96,4 @@ class Tally:
             message += f"; {self.not_finite} elements are NaN or infinite in the reference"
         if self.loose:
             message += f"; for {self.loose} elements, rounding allows errors as large as the values"
-        return Report(True, checked, message, self.max_error)
+        return Report(True, checked, "; ".join([message, *self.remarks]), self.max_error)

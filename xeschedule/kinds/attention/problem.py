@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING
 
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from mlir import ir
 
     from xeschedule.payloads.partition import Matcher
+    from xeschedule.program.dtypes import Array
     from xeschedule.program.program import Program
 
 MAX_BATCH = 2**16  # and as many heads
@@ -77,6 +78,19 @@ class Attention(Problem):
         from xeschedule.kinds.attention.linalg import build_with_heads
 
         return build_with_heads(plain_spec(self), buffers_of(self), FUNCTION)
+
+    def reference(self, inputs: Mapping[str, Array], index: tuple[int, ...]) -> float:
+        import numpy as np
+
+        batch, head, query, column = index
+        seen = query + 1 + self.keys - self.queries if self.causal else self.keys
+        if seen <= 0:
+            return 0.0
+        shared = batch, head * (self.kv_heads or self.heads) // self.heads, slice(seen)
+        scores = inputs["k"][shared].astype(float) @ inputs["q"][index[:3]].astype(float)
+        scores *= self.head_dim**-0.5 if self.scale is None else self.scale
+        weights = np.exp(scores - scores.max())
+        return float(weights @ inputs["v"][shared][:, column].astype(float) / weights.sum())
 
     def __str__(self) -> str:
         """For example `1x4096x128 bf16, 32 heads on 8, causal`."""

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING
 
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from mlir import ir
 
     from xeschedule.payloads.partition import Matcher
+    from xeschedule.program.dtypes import Array
     from xeschedule.program.program import Program
 
 INPUT_TYPES = ("f16", "bf16")
@@ -97,6 +99,17 @@ class Matmul(Problem):
         from xeschedule.kinds.matmul.linalg import build_matmul
 
         return build_matmul(program_of(self, padded=False).dispatches[0].spec, None, FUNCTION)
+
+    def reference(self, inputs: Mapping[str, Array], index: tuple[int, ...]) -> float:
+        *batch, row, column = index
+        a, b = (inputs[name][tuple(batch)] for name in "ab")
+        a, b = a.T if self.transpose_a else a, b if self.transpose_b else b.T
+        x = float(a[row].astype(float) @ b[column].astype(float))
+        x += float(inputs["c"][index]) if self.accumulate else 0
+        x += float(inputs["bias"][column]) if self.bias else 0
+        gates = {"relu": x > 0, "silu": (1 + math.tanh(x / 2)) / 2, None: 1}
+        gates["gelu"] = math.erfc(-x / math.sqrt(2)) / 2
+        return x * gates[self.activation]
 
     def __str__(self) -> str:
         """For example `77x3072x768 bf16->f32, B transposed, bias, gelu`."""

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from xeschedule.program.dtypes import NUMPY_TYPES, Array
+from xeschedule.program.dtypes import Array, numpy_type
 
 
 @dataclass(frozen=True)
@@ -17,8 +17,7 @@ class Bounds:
 
     low: Array
     high: Array
-    # What a device buffer holds for this value. A later matmul multiplies that, not the bounds.
-    stored: Array | None = None
+    traits: frozenset[str] = frozenset()  # where the value comes from: see `allowances`
 
     @staticmethod
     def exactly(values: Any) -> Bounds:
@@ -26,8 +25,20 @@ class Bounds:
         return Bounds(array, array)
 
     @staticmethod
-    def anything(shape: tuple[int, ...]) -> Bounds:
-        return Bounds(*(np.broadcast_to(np.float32(end), shape) for end in (-np.inf, np.inf)))
+    def anything(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Bounds:
+        ends: tuple[float, float] = (0, 1) if dtype.kind == "b" else (-np.inf, np.inf)
+        if dtype.kind in "iu":
+            ends = np.iinfo(dtype).min, np.iinfo(dtype).max
+        low, high = (np.broadcast_to(np.array(end, dtype), shape) for end in ends)
+        return Bounds(low, high)
+
+    @staticmethod
+    def joined(function: Callable[..., Array], *parts: Bounds) -> Bounds:
+        """For a function that picks and arranges the elements of several arrays."""
+        low = high = np.asarray(function(*(part.low for part in parts)))
+        if not all(part.is_exact for part in parts):
+            high = np.asarray(function(*(part.high for part in parts)))
+        return Bounds(low, high, frozenset().union(*(part.traits for part in parts)))
 
     @property
     def is_exact(self) -> bool:
@@ -37,12 +48,39 @@ class Bounds:
     def shape(self) -> tuple[int, ...]:
         return self.low.shape
 
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.low.dtype
+
+    @property
+    def is_float(self) -> bool:
+        return self.dtype.kind not in "biu"
+
+    def having(self, *traits: str) -> Bounds:
+        return Bounds(self.low, self.high, frozenset(traits))
+
+    def or_anything(self, doubtful: Array) -> Bounds:
+        if not doubtful.any():
+            return self
+        return Bounds.joined(
+            lambda x, y: np.where(doubtful, y, x), self, Bounds.anything((), self.dtype)
+        )
+
+    def gather(self, indices: Sequence[Bounds]) -> Bounds:
+        """An index out of range stands for the nearest one, as it does in a kernel."""
+        pairs = zip(indices, self.shape, strict=True)
+        found = self[tuple(np.clip(index.low, 0, size - 1) for index, size in pairs)]
+        for index in indices:
+            if not index.is_exact:
+                found = found.or_anything(index.low != index.high)
+        return found
+
     def map(self, function: Callable[[Array], Array]) -> Bounds:
         """For a function that rearranges elements, or never reverses their order."""
-        if self.is_exact:
-            return Bounds.exactly(function(self.low))
-        stored = None if self.stored is None else function(self.stored)
-        return Bounds(np.asarray(function(self.low)), np.asarray(function(self.high)), stored)
+        return Bounds.joined(function, self)
+
+    def transpose(self, order: Sequence[int]) -> Bounds:
+        return self.map(lambda end: end.transpose(order))
 
     def __getitem__(self, index: Any) -> Bounds:
         return self.map(lambda end: end[index])
@@ -63,17 +101,18 @@ class Bounds:
 
     def middle(self) -> Array:
         """A value within the bounds, of their type."""
-        if self.is_exact:
+        if self.is_exact or not self.is_float:
             return self.low
+        wide = np.promote_types(self.dtype, np.float32)
         with np.errstate(all="ignore"):
-            middle = self.low.astype(np.float32) / 2 + self.high.astype(np.float32) / 2
+            middle = self.low.astype(wide) / 2 + self.high.astype(wide) / 2
             return np.where(self.low == self.high, self.low, middle.astype(self.low.dtype))
 
     def admits(self, values: Array) -> Array:
         """An exact zero has to have the right sign."""
         with np.errstate(invalid="ignore"):
             inside = (self.low <= values) & (values <= self.high)
-            if self.is_exact:
+            if self.is_exact and self.is_float:
                 inside &= np.signbit(values) == np.signbit(self.low)
             if inside.all():
                 return inside
@@ -81,7 +120,7 @@ class Bounds:
 
 
 def _converted(x: Array, dtype: Any) -> Array:
-    if dtype != NUMPY_TYPES["bf16"] or np.can_cast(x.dtype, np.float32):
+    if x.dtype == dtype or dtype != numpy_type("bf16") or np.can_cast(x.dtype, np.float32):
         return x.astype(dtype, copy=False)
     # NumPy goes by way of f32. Rounding to odd there keeps the second rounding right.
     wide = x.astype(np.longdouble)

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -83,20 +83,59 @@ _CASTS: dict[str, Callable[[Bounds], Bounds]] = {
     "arith.fptoui": lambda x: x.astype(float).astype(np.uint64),
 }
 OPS = frozenset([*_ON_SIGNED, *_ON_UNSIGNED, *_CASTS])
+EXTENDED = ("arith.addui_extended", "arith.mulsi_extended", "arith.mului_extended")
 
 
 def apply(op: str, dtype: np.dtype[Any], *operands: Bounds) -> Bounds:
     """Bounds on `op`, one of OPS. Where an operand is in doubt, the result may be anything."""
     if op in _CASTS:
         number = _CASTS[op](*operands)
-        return _wrapped(number, dtype) if dtype.kind in "bi" else number.astype(dtype)
+        if dtype.kind not in "bi":
+            return number.astype(dtype)
+        return _wrapped(number, dtype).or_anything(_is_undefined(op, _bits(dtype), *operands))
     function, read = (_ON_SIGNED[op], signed) if op in _ON_SIGNED else (_ON_UNSIGNED[op], unsigned)
-    bits = 1 if dtype.kind == "b" else 8 * dtype.itemsize
-    point = _low_bits(function(bits, *(read(each).low for each in operands)), dtype)
-    if all(each.is_exact for each in operands):
-        return Bounds.exactly(point)
-    known = functools.reduce(operator.and_, (each.low == each.high for each in operands))
-    return _or_anything(known, point, point)
+    point = _low_bits(function(_bits(dtype), *(read(each).low for each in operands)), dtype)
+    if dtype.kind == "b" and op in ("arith.andi", "arith.ori"):
+        return Bounds.joined(functools.partial(function, 1), *operands)
+    return _in_doubt(point, operands).or_anything(_is_undefined(op, _bits(dtype), *operands))
+
+
+def extended(op: str, x: Bounds, y: Bounds) -> list[Bounds]:
+    """The two results of one of EXTENDED."""
+    is_sum, read = "add" in op, signed if "mulsi" in op else unsigned
+    combine = operator.add if is_sum else operator.mul
+    low = _exactly(lambda bits, a, b: combine(a, b))
+    high = _exactly(lambda bits, a, b: combine(a, b) >> bits)
+    return [
+        _in_doubt(_low_bits(half(_bits(x.dtype), read(x).low, read(y).low), dtype), (x, y))
+        for half, dtype in ((low, x.dtype), (high, np.dtype(bool) if is_sum else x.dtype))
+    ]
+
+
+def _bits(dtype: np.dtype[Any]) -> int:
+    return 1 if dtype.kind == "b" else 8 * dtype.itemsize
+
+
+def _in_doubt(point: Array, operands: Sequence[Bounds]) -> Bounds:
+    doubts = (each.low != each.high for each in operands if not each.is_exact)
+    return Bounds.exactly(point).or_anything(
+        functools.reduce(operator.or_, doubts, np.array(False))
+    )
+
+
+def _is_undefined(op: str, bits: int, x: Bounds, y: Bounds | None = None) -> Array:
+    """Where MLIR lets the result be anything."""
+    if op.startswith("arith.fpto"):
+        x, least = x.astype(float), -(2.0 ** (bits - 1)) if op.endswith("si") else 0
+        return ~((np.trunc(x.low) >= least) & (x.high < least + 2.0**bits))
+    if y is None:
+        return np.array(False)
+    if op.startswith("arith.sh"):
+        return unsigned(y).low >= bits
+    if "div" in op or "rem" in op:
+        overflows = (signed(x).low == -(2 ** (bits - 1))) & (signed(y).low == -1)
+        return (y.low == 0) | overflows & op.endswith("si")
+    return (x.low == 0) & (y.low < 0) if op == "math.ipowi" else np.array(False)
 
 
 def _low_bits(x: Array, dtype: np.dtype[Any]) -> Array:
@@ -108,10 +147,4 @@ def _wrapped(x: Bounds, dtype: np.dtype[Any]) -> Bounds:
     if x.is_exact:
         return result
     before, after = (each.high.astype(object) - each.low.astype(object) for each in (x, result))
-    return _or_anything(np.asarray(before == after, bool), result.low, result.high)
-
-
-def _or_anything(known: Array, low: Array, high: Array) -> Bounds:
-    limits = (0, 1) if low.dtype == bool else (np.iinfo(low.dtype).min, np.iinfo(low.dtype).max)
-    least, most = np.array(limits, low.dtype)
-    return Bounds(np.where(known, low, least), np.where(known, high, most))
+    return result.or_anything(np.asarray(before != after, bool))

@@ -1,195 +1,150 @@
-"""An interpreter of the user's own function, op by op."""
+"""An interpreter of the user's own function, op by op. It shares no meaning with the reader."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
-import numpy as np
 from mlir import ir
 
-from xeschedule.mlir_support import body_of, children, in_context, producer, symbol_name
+from xeschedule.mlir_support import body_of, children, find, in_context, producer, symbol_name
 from xeschedule.payloads.mlir.constants import read_constant
-from xeschedule.program.dtypes import Array
 from xeschedule.payloads.payload import Payload
+from xeschedule.program.dtypes import Array
+from xeschedule.verify.reference import arrays, control, structured
 from xeschedule.verify.reference.bounds import Bounds
-from xeschedule.verify.reference.structured import (
-    evaluate_scalar,
-    evaluate_structured,
+from xeschedule.verify.reference.values import (
+    Memref,
+    Scope,
+    Value,
+    dtype_of,
+    new_value,
+    shape_of,
     unsupported,
+    written,
 )
 
-# These keep the elements of their first operand, in order. A slice has to take them all.
-_RESHAPES = {
-    *(f"tensor.{name}" for name in ("collapse_shape", "expand_shape", "reshape", "cast")),
-    *(f"memref.{name}" for name in ("collapse_shape", "expand_shape", "reshape", "cast")),
-    *("tensor.extract_slice", "memref.subview", "memref.assume_alignment"),
-}
-_COPIES = {"bufferization.to_buffer", "bufferization.clone"}
-_ALLOCATIONS = {"tensor.empty", "memref.alloc", "memref.alloca", "bufferization.alloc_tensor"}
-_NO_EFFECT = {"memref.dealloc", "bufferization.dealloc_tensor", "cf.assert"}
-
-
-def interpret(
-    payload: Payload, inputs: Mapping[str, Array], observed: Mapping[str, Array] | None = None
-) -> dict[str, Bounds]:
-    """Bounds on the results, the memref arguments that get written, and the scratch buffers.
-
-    An argument that is not among the `inputs` holds NaN, as it does on the device. So if the
-    compiler wrongly takes it for a mere output, the results differ.
-
-    Bounds would grow with each matmul until they said nothing. So where a factor lies in a result
-    or in scratch, the product is of what a device was `observed` to store there, or else of the
-    middle of the bounds, which the checker then uploads.
-    """
-    assert payload.module is not None
-    with in_context(payload.module.context):
-        return _Interpreter(payload, inputs).run(observed or {})
+_HANDLERS = arrays.HANDLERS | control.HANDLERS | structured.HANDLERS
+_RESHAPES = ("tensor.collapse_shape", "tensor.expand_shape", "tensor.reshape", "tensor.cast")
 
 
 @dataclass
-class _Cell:
-    """The contents of a tensor, or of the memory that several memrefs may view."""
+class Outcome:
+    values: dict[str, Bounds] = field(default_factory=dict)  # by buffer
+    failed: str | None = None  # the first assertion or check of an index that surely fails
+    may_fail: bool = False
 
-    value: Bounds
-    memory: _Cell | None = None  # for a tensor, the memref that it is a view of
+
+def interpret(
+    payload: Payload,
+    inputs: Mapping[str, Array],
+    observed: Mapping[str, Array] | None = None,
+    tf32: bool = False,
+) -> Outcome:
+    """Bounds on the results, the memref arguments that get written, and intermediate buffers.
+
+    Bounds would grow with each matmul until they said nothing. So where a buffer holds a value,
+    what follows is computed from what a device was `observed` to store there. Without any
+    observations, that is the middle of the bounds.
+    """
+    assert payload.module is not None
+    with in_context(payload.module.context):
+        return _Interpreter(payload, observed, tf32).run(inputs)
 
 
 class _Interpreter:
-    def __init__(self, payload: Payload, inputs: Mapping[str, Array]) -> None:
-        self.payload = payload
-        self.symbols = _symbols(payload.module, payload.program.name)
-        self.body = body_of(self.symbols[payload.program.name])
-        self.inputs, self.cells = inputs, dict[ir.Value, _Cell]()
+    def __init__(self, payload: Payload, observed: Mapping[str, Array] | None, tf32: bool) -> None:
+        self.payload, self.observed, self.tf32, self.outcome = payload, observed, tf32, Outcome()
+        assert payload.module is not None
+        functions = (f for f in find(payload.module, "func.func") if len(f.regions[0].blocks))
+        self.body = body_of(next(f for f in functions if symbol_name(f) == payload.program.name))
+        self.stored = self._stored_values()
 
-    def run(self, observed: Mapping[str, Array]) -> dict[str, Bounds]:
-        entry = {}
-        for index, argument in enumerate(self.body.arguments):
-            name, unset = f"arg{index}", np.broadcast_to(np.float32(np.nan), _shape(argument))
-            entry[name] = Bounds.exactly(self.inputs.get(name, unset))
-        arguments = {name: _Cell(value) for name, value in entry.items()}
-        stored, found = self._stored_values(), {}
+    def run(self, inputs: Mapping[str, Array]) -> Outcome:
+        arguments = {}
+        for at, argument in enumerate(self.body.arguments):
+            value, shape = (
+                Bounds.anything(shape_of(argument), dtype_of(argument)),
+                shape_of(argument),
+            )
+            if (name := f"arg{at}") in inputs:
+                value = Bounds.exactly(inputs[name]).reshape(shape).astype(value.dtype)
+            arguments[name] = new_value(argument.type, value)
+        memrefs = {name: each for name, each in arguments.items() if isinstance(each, Memref)}
+        entry = {name: each.memory.contents for name, each in memrefs.items()}
+        results = self.block(Scope(self, self.body), self.body, list(arguments.values()))
+        final = {n: x for n, x in memrefs.items() if x.memory.contents is not entry[n]}
+        for name, each in (*final.items(), *((f"result{n}", x) for n, x in enumerate(results))):
+            self.outcome.values.setdefault(name, each.read())
+        return self.outcome
 
-        def after(op: ir.Operation) -> None:
-            for name in stored.get(op, ()):
-                cell = self.cells[(list(op.results) or list(op.operands))[-1]]
-                found[name] = value = cell.value
-                point = observed[name].reshape(value.shape) if name in observed else value.middle()
-                cell.value = replace(value, stored=point)
+    def block(
+        self, scope: Scope, block: ir.Block, args: Sequence[Value], *part: int
+    ) -> list[Value]:
+        inner, (*ops, last) = scope.inner(block, args), [op.operation for op in block]
+        uses = ((x, op) for op in (*ops, last) for each in find(op) for x in each.operands)
+        last_use = dict(uses) if block == self.body else {}
+        done: dict[ir.Operation, list[ir.Value]] = {}
+        for value, op in last_use.items():
+            done.setdefault(op, []).append(value)
+        for position, op in enumerate(ops):
+            inner.path = (*scope.path, *part, position)
+            self.execute(inner, op)
+            if inner.indices is None:
+                self._anchor(inner, op)
+            for value in done.get(op, ()):
+                inner.values.pop(value, None)
+        if last.name == "scf.forall.in_parallel":
+            return control.in_parallel(inner, last)
+        return [inner[each] for each in last.operands]
 
-        results = self._call(self.body, list(arguments.values()), after)
-        found |= {
-            name: cell.value for name, cell in arguments.items() if cell.value is not entry[name]
-        }
-        return found | {f"result{index}": cell.value for index, cell in enumerate(results)}
+    def execute(self, scope: Scope, op: ir.Operation) -> None:
+        handler = _HANDLERS.get(op.name) or _HANDLERS.get(op.name.partition(".")[0])
+        if handler is None:
+            raise unsupported(op)
+        if len(op.results) == 1 and 0 in (shape := shape_of(op.result)):
+            results: Sequence[Value] = [
+                new_value(op.result.type, Bounds.anything(shape, dtype_of(op.result)))
+            ]
+        else:
+            results = handler(scope, op)
+        scope.values.update(zip(op.results, results, strict=True))
 
-    def _call(
-        self,
-        body: ir.Block,
-        arguments: list[_Cell],
-        after: Callable[[ir.Operation], None] = lambda op: None,
-    ) -> list[_Cell]:
-        self.cells.update(zip(body.arguments, arguments, strict=True))
-        *ops, last = (op.operation for op in body.operations)
-        last_use = {value: op for op in (*ops, last) for value in op.operands}
-        for op in ops:
-            self._execute(op)
-            after(op)
-            for value in op.operands:  # A linalg body may capture a scalar, but never a tensor.
-                if last_use[value] == op and _shape(value):
-                    self.cells.pop(value, None)
-        return [self._cell(value) for value in last.operands]
+    def symbol(self, op: ir.Operation, attribute: str) -> ir.Operation:
+        name = ir.FlatSymbolRefAttr(op.attributes[attribute]).value
+        while op.name not in ("builtin.module", "gpu.module"):
+            op = op.parent
+        return ir.SymbolTable(op)[name].operation
 
-    def _stored_values(self) -> dict[ir.Operation, list[str]]:
-        """The ops whose values go to device buffers."""
-        *ops, last = (op.operation for op in self.body.operations)
-        stored: dict[ir.Operation, list[str]] = {}
-        for name, buffer in self.payload.program.buffers.items():
-            if buffer.holds is not None and not buffer.is_argument:
-                stored.setdefault(ops[buffer.holds], []).append(name)
+    def constant(self, attribute: ir.Attribute) -> Bounds:
+        return Bounds.exactly(read_constant(self.payload, attribute))
+
+    def require(self, holds: Bounds, message: str) -> None:
+        self.outcome.may_fail |= not holds.low.all()
+        if not holds.high.all():
+            self.outcome.failed = self.outcome.failed or message
+
+    def _anchor(self, scope: Scope, op: ir.Operation) -> None:
+        """Note the bounds of the op's values that buffers hold, and go on from the device's."""
+        for n, name in self.stored.get(scope.path, ()):
+            value = (op.results if op.results else op.operands)[n]
+            bounds = scope.read(value)
+            self.outcome.values[name] = bounds
+            point = bounds.middle() if self.observed is None else self.observed[name]
+            exact = Bounds.exactly(point).reshape(bounds.shape).having(*bounds.traits)
+            for result in written(scope[value], exact):
+                scope.values[value] = result
+
+    def _stored_values(self) -> dict[tuple[int, ...], list[tuple[int, str]]]:
+        stored: dict[tuple[int, ...], list[tuple[int, str]]] = {}
+        *ops, last = children(self.body.owner)
+        origins = {name: each.origin for name, each in self.payload.program.buffers.items()}
         for index, value in enumerate(last.operands):
             while (op := producer(value)) and op.name in _RESHAPES:
                 value = op.operands[0]
-            if op and len(op.results) == 1 and isinstance(value.type, ir.RankedTensorType):
-                stored.setdefault(op, []).append(f"result{index}")
+            if op and isinstance(value.type, ir.RankedTensorType):
+                origins[f"result{index}"] = (ops.index(op),), ir.OpResult(value).result_number
+        for name, origin in origins.items():
+            if isinstance(origin, tuple) and (self.observed is None or name in self.observed):
+                stored.setdefault(origin[0], []).append((origin[1], name))
         return stored
-
-    def read(self, value: ir.Value) -> Bounds:
-        if (op := producer(value)) and op.name == "arith.constant" and value not in self.cells:
-            return Bounds.exactly(read_constant(self.payload, op.attributes["value"]))
-        return self.cells[value].value.reshape(_shape(value))
-
-    def _cell(self, value: ir.Value) -> _Cell:
-        """A memref's own cell, or a copy of a tensor's."""
-        cell = self.cells[value]
-        return cell if isinstance(value.type, ir.MemRefType) else replace(cell)
-
-    def _execute(self, op: ir.Operation) -> None:
-        operands = list(op.operands)
-        if op.name in _NO_EFFECT:
-            return
-        if op.name in _RESHAPES:
-            if math.prod(_shape(op.result)) != math.prod(_shape(operands[0])):
-                raise unsupported(op)
-            self.cells[op.result] = self._cell(operands[0])
-        elif op.name == "bufferization.to_tensor":
-            self.cells[op.result] = _Cell(self.read(operands[0]), self.cells[operands[0]])
-        elif op.name in ("memref.copy", "bufferization.materialize_in_destination"):
-            self._deliver(op, [value := self.read(operands[0])])
-            if memory := self.cells[operands[1]].memory:
-                memory.value = value
-        elif op.name == "func.call":
-            callee = body_of(self.symbols[op.attributes["callee"].value])
-            results = self._call(callee, [self._cell(each) for each in operands])
-            self.cells.update(zip(op.results, results, strict=True))
-        elif op.name.startswith("linalg."):
-            self._deliver(op, evaluate_structured(op, self.read))
-        elif len(op.results) != 1:
-            raise unsupported(op)
-        else:
-            self.cells[op.result] = _Cell(self._value_of(op))
-
-    def _value_of(self, op: ir.Operation) -> Bounds:
-        if op.name == "arith.constant":
-            return self.read(op.result)
-        if op.name == "memref.get_global":
-            variable = self.symbols[op.attributes["name"].value]
-            return Bounds.exactly(read_constant(self.payload, variable.attributes["initial_value"]))
-        if op.name in _ALLOCATIONS and not op.operands:
-            return Bounds.anything(_shape(op.result))
-        operands = [self.read(each) for each in op.operands]
-        if op.name in _COPIES | _ALLOCATIONS:
-            return operands[0]
-        if op.name == "tensor.splat":
-            return operands[0].broadcast_to(_shape(op.result))
-        if op.name in ("tensor.extract", "memref.load"):
-            return operands[0][(*(int(index.low) for index in operands[1:]), ...)]
-        if op.name in ("tensor.dim", "memref.dim"):
-            return Bounds.exactly(operands[0].shape[int(operands[1].low)])
-        if op.name == "tensor.from_elements":
-            return operands[0] if len(operands) == 1 else Bounds.exactly([x.low for x in operands])
-        return evaluate_scalar(op, operands)
-
-    def _deliver(self, op: ir.Operation, values: list[Bounds]) -> None:
-        """To the op's results; if it has none, to the destinations that end its operands."""
-        destinations = [self.cells[each] for each in list(op.operands)[-len(values) :]]
-        for index, (destination, value) in enumerate(zip(destinations, values, strict=True)):
-            if op.results:
-                self.cells[op.results[index]] = _Cell(value, destination.memory)
-            else:
-                destination.value = value
-
-
-def _shape(value: ir.Value) -> tuple[int, ...]:
-    return tuple(getattr(value.type, "shape", ()))
-
-
-def _symbols(module: ir.Module | ir.Operation, function: str) -> dict[str, ir.Operation]:
-    """The symbols of the module, perhaps a nested one, that defines the function."""
-    ops = children(module)
-    symbols = {symbol_name(op): op for op in ops if "sym_name" in op.attributes}
-    if function in symbols and symbols[function].name == "func.func":
-        return symbols
-    nested = (_symbols(op, function) for op in ops if op.name == "builtin.module")
-    return next(filter(None, nested), {})

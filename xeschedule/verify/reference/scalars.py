@@ -44,6 +44,7 @@ EXACT: dict[str, Function] = {
     "arith.select": np.where,
     "math.clampf": lambda x, least, most: _maximum(_minimum(x, most), least),
     **{f"math.{name}": getattr(np, name) for name in ("isnan", "isinf", "isfinite")},
+    "arith.remf": np.fmod,
     "math.absf": np.abs,
     "math.copysign": np.copysign,
     "math.floor": np.floor,
@@ -70,7 +71,14 @@ INEXACT: dict[str, Function] = {
         for name in names.split()
     },
 }
-_OTHERS = ("arith.cmpf", "arith.cmpi", "arith.extf", "arith.truncf", "arith.bitcast")
+_OTHERS = (
+    "arith.cmpf",
+    "arith.cmpi",
+    "arith.extf",
+    "arith.truncf",
+    "arith.bitcast",
+    "math.isnormal",
+)
 OPS = frozenset([*EXACT, *INEXACT, *_OTHERS, *integers.OPS])
 
 # The orderings under which each predicate of arith.cmpf holds, in MLIR's numbering.
@@ -92,6 +100,8 @@ _NOT_MONOTONIC = {
 _ABSOLUTE_ERROR = {"math.erf", "math.erfc", "math.tanh", "math.sin", "math.cos"}
 _F32_ERROR = 2.0**-19  # 16 units in the last place, the most that OpenCL allows any of them
 _UNDERFLOW = 2.0**-100  # Devices may flush what passes near the subnormals of f32.
+_F64_ERROR, _F64_UNDERFLOW = 2.0**-47, 2.0**-1000  # NumPy's own error counts here too.
+_DOWNWARD, _UPWARD, _TOWARD_ZERO = 1, 2, 3  # as MLIR numbers them; 4 is to nearest, ties away
 
 
 def apply(op: str, dtype: np.dtype[Any], *operands: Bounds, predicate: int = 0) -> Bounds:
@@ -103,6 +113,20 @@ def apply(op: str, dtype: np.dtype[Any], *operands: Bounds, predicate: int = 0) 
             return operands[0].astype(dtype)
         if op == "arith.bitcast":
             return _bitcast(operands[0], dtype)
+        if op == "arith.select" and operands[0].is_exact:
+            return Bounds.joined(functools.partial(np.where, operands[0].low), *operands[1:])
+        if op == "math.isnormal":
+            size, info = (
+                apply("math.absf", operands[0].dtype, *operands),
+                ml_dtypes.finfo(operands[0].dtype),
+            )
+            least, most = (
+                apply(
+                    "arith.cmpf", dtype, size, Bounds.exactly(end), predicate=_PREDICATES.index(how)
+                )
+                for end, how in ((info.tiny, ">="), (info.max, "<="))
+            )
+            return apply("arith.andi", dtype, least, most)
         if op == "arith.cmpi":
             read = integers.unsigned if predicate >= 6 else integers.signed
             return _compare(_INTEGER_PREDICATES[predicate], *map(read, operands))
@@ -115,7 +139,29 @@ def apply(op: str, dtype: np.dtype[Any], *operands: Bounds, predicate: int = 0) 
             result = _with_error(op, dtype, result, *operands)
         elif op in ("arith.maxnumf", "arith.minnumf"):
             result = _with_either_zero(result, *operands)
+        elif op == "arith.remf":  # It jumps at every multiple.
+            x, y = operands
+            result = result.or_anything((x.low < x.high) | (y.low < y.high))
     return result.astype(dtype)
+
+
+def rounded(x: Bounds, dtype: np.dtype[Any], mode: int) -> Bounds:
+    """arith.truncf with a rounding mode other than the default."""
+
+    def function(end: Array) -> Array:
+        near = Bounds.exactly(end).astype(dtype).low
+        below, above = (np.nextafter(near, np.array(to, dtype)) for to in (-np.inf, np.inf))
+        down = np.where(near.astype(end.dtype) > end, below, near)
+        up = np.where(near.astype(end.dtype) < end, above, near)
+        if mode in (_DOWNWARD, _UPWARD):
+            return down if mode == _DOWNWARD else up
+        if mode == _TOWARD_ZERO:
+            return np.where(end < 0, up, down)
+        is_tie = end - down.astype(end.dtype) == up.astype(end.dtype) - end
+        return np.where(is_tie, np.where(end < 0, down, up), near)
+
+    with np.errstate(all="ignore"):
+        return x.map(function)
 
 
 def _bitcast(x: Bounds, dtype: np.dtype[Any]) -> Bounds:
@@ -182,8 +228,11 @@ def _compare(orderings: str, x: Bounds, y: Bounds) -> Bounds:
 
 
 def _with_error(op: str, dtype: np.dtype[Any], result: Bounds, x: Bounds, *rest: Bounds) -> Bounds:
-    relative = max(_F32_ERROR, 2 * float(ml_dtypes.finfo(dtype).eps))
-    absolute: Any = _F32_ERROR if op in _ABSOLUTE_ERROR else _UNDERFLOW
+    error, underflow = (_F64_ERROR, _F64_UNDERFLOW) if dtype == float else (_F32_ERROR, _UNDERFLOW)
+    relative = max(error, 2 * float(ml_dtypes.finfo(dtype).eps))
+    absolute: Any = error if op in _ABSOLUTE_ERROR else underflow
+    if op == "math.fma":  # NumPy rounds the product, and a device may.
+        absolute = np.nan_to_num(abs(x.high * rest[0].high), posinf=0) * _F64_ERROR + underflow
     low = result.low * (1 - np.copysign(relative, result.low)) - absolute
     high = result.high * (1 + np.copysign(relative, result.high)) + absolute
     # No rounding error changes a sign.
