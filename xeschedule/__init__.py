@@ -24,7 +24,7 @@ from xeschedule.version import __version__
 
 if TYPE_CHECKING:
     from xeschedule.api.estimates import estimate
-    from xeschedule.api.kernels import compile
+    from xeschedule.api.kernels import compile, load, to_device
     from xeschedule.api.lowering import build_payload, lower
     from xeschedule.api.schedules import Schedule, apply_schedule, get_schedule_module
     from xeschedule.tuner.api import tune
@@ -46,7 +46,9 @@ __all__ = [
     "compile",
     "estimate",
     "get_schedule_module",
+    "load",
     "lower",
+    "to_device",
     "tune",
 ]
 
@@ -57,7 +59,9 @@ _HOMES = {
     "compile": "api.kernels",
     "estimate": "api.estimates",
     "get_schedule_module": "api.schedules",
+    "load": "api.kernels",
     "lower": "api.lowering",
+    "to_device": "api.kernels",
     "tune": "tuner.api",
 }
 

@@ -30,6 +30,8 @@ SIGNATURES = {
     "Schedule.to_workgroup_level": "self, module",
     "Schedule.from_workgroup_level": "self, module",
     "compile": "problem, params=None, target=None, *, function=None, device=None",
+    "load": "folder, *, device=None",
+    "to_device": "array, device=None",
     "estimate": "problem, params=None, target=None",
     "tune": "source, *, function=None, target=None, params=None, backend=None, trials=None, "
     "timeout=None, seed=0, replay=None, study=None, workers=None, deadline=None, "

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import cast
 
 from xeschedule.params.record import Params
 from xeschedule.program.buffers import Buffer
 from xeschedule.program.expr import Expr, substitute_all
-from xeschedule.program.indices import Symbol, as_expr, as_index
+from xeschedule.program.indices import Size, Symbol, as_expr, as_index, limits
 from xeschedule.program.program import Program
-from xeschedule.program.shapes import static
 from xeschedule.program.spec import Dispatch
 from xeschedule.targets import Target
 
@@ -22,7 +22,10 @@ LARGE_BUFFERS = "-ze-opt-greater-than-4GB-buffer-required"
 
 @dataclass(frozen=True)
 class Launch:
-    """One SPIR-V kernel and its launch, as launch.json has it."""
+    """One SPIR-V kernel and its launch, as launch.json has it.
+
+    In a program with symbols, `global_size` and the numbers in `args` may depend on them.
+    """
 
     name: str
     spirv: bytes = field(repr=False)
@@ -53,12 +56,12 @@ class Binary:
     args: tuple[int | Expr, ...]  # the position of a view, for its buffer; or else an i64
 
     def launch(
-        self, buffers: Sequence[Buffer], values: Mapping[Symbol, int] | None = None
+        self, buffers: Sequence[Buffer], values: Mapping[Symbol, Size] | None = None
     ) -> Launch:
-        """With a buffer for each view, and a value for each symbol."""
+        """With a buffer for each view, and a size for each symbol."""
         known = {symbol: as_expr(value) for symbol, value in (values or {}).items()}
         exprs = [*self.groups, *(arg for arg in self.args if isinstance(arg, Expr))]
-        numbers = iter([static(as_index(each)) for each in substitute_all(exprs, known)])
+        numbers = iter(cast(list[int], list(map(as_index, substitute_all(exprs, known)))))
         x, y, z = (next(numbers) * size for size in self.local_size)
         args = tuple(
             ("buffer", buffers[arg].name) if isinstance(arg, int) else ("i64", next(numbers))
@@ -92,8 +95,9 @@ class Build:
 
 
 def build_options(registers: int, buffers: Sequence[Buffer]) -> str:
+    """For a buffer that is large only at some sizes, the runtime adds the option when it is."""
     wanted = {
         LARGE_REGISTER_FILE: registers == 256,
-        LARGE_BUFFERS: any(buffer.allocated_bytes >= 2**32 for buffer in buffers),
+        LARGE_BUFFERS: any(limits(buffer.size)[0] >= 2**32 for buffer in buffers),
     }
     return " ".join(option for option, is_wanted in wanted.items() if is_wanted)

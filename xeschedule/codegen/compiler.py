@@ -68,7 +68,6 @@ def fingerprint(package: Path = Path(__file__).parents[1]) -> str:
 def build_program(
     program: Program, params: Sequence[Params], target: Target, progress: Progress | None = None
 ) -> Build:
-    """For a program with no symbols."""
     expanded, groups = expand(program, params, target)
     binaries = compile_parts((part for parts in groups for part in parts), target, progress)
 
@@ -76,7 +75,8 @@ def build_program(
         launches = []
         for part in parts:
             buffers = [expanded.buffers[name] for name in part.dispatch.buffers]
-            launch = binaries[part.function].launch(buffers)
+            sizes = dict(zip(part.dispatch.spec.symbols, part.dispatch.sizes, strict=True))
+            launch = binaries[part.function].launch(buffers, sizes)
             launches.append(replace(launch, kind=part.dispatch.spec.kind, params=part.params))
         main = launches[[part.is_main for part in parts].index(True)]
         return Kernel(program.dispatches[index], params[index], tuple(launches), main)

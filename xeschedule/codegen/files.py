@@ -10,31 +10,39 @@ from typing import Any
 
 import numpy as np
 
-from xeschedule.codegen.build import Build, Launch
-from xeschedule.codegen.folder import FORMAT, MANIFEST, check_folder, make_way, sealed
+from xeschedule.codegen.build import LARGE_BUFFERS, Build, Launch
+from xeschedule.codegen.executable import Executable
+from xeschedule.codegen.folder import MANIFEST, check_folder, make_way, sealed
 from xeschedule.codegen.native import build_binary
 from xeschedule.outputs import changing
 from xeschedule.program.buffers import Buffer
 
+FORMAT_1_TYPES = ("f16", "bf16", "f32")
+
 
 def write_build(
-    build: Build, folder: str | Path, native: bool = False, sources: Mapping[str, str] | None = None
+    build: Build | Executable, folder: str | Path, native: bool = False, sources: Mapping[str, str] | None = None
 ) -> list[Path]:
     """`sources` is OpenCL C by kernel name. The folder gets the whole build or none of it."""
     folder = Path(folder)
     check_folder(folder)
+    build = Executable.of(build) if isinstance(build, Build) else build
     files: dict[str, Any] = {}
     manifest: dict[str, Any] = {
-        "format": FORMAT,
+        "format": max(map(_format, build.program.buffers.values())),
         "target": build.target.name,
         "buffers": {name: _buffer(each, files) for name, each in build.program.buffers.items()},
         "kernels": [_kernel(launch, files) for launch in build.launches],
     }
-    for entry, launch in zip(manifest["kernels"], build.launches, strict=True):
+    twins = {launch.name for launch in build.launches if not _is_large(launch)}
+    for index, (entry, launch) in enumerate(zip(manifest["kernels"], build.launches, strict=True)):
+        if index not in build.main:
+            entry["auxiliary"] = True
         if native:
+            suffix = "large.bin" if launch.name in twins and _is_large(launch) else "bin"
             binary = build_binary(launch.spirv, launch.build_options, build.target)
-            entry["native"] = _add(files, launch, "bin", binary)
-        if sources:
+            entry["native"] = _add(files, launch, suffix, binary)
+        if sources and launch.name in sources:
             entry["opencl_c"] = _add(files, launch, "cl", sources[launch.name].encode())
     with changing(folder) as change:
         digests = {}
@@ -50,6 +58,16 @@ def write_build(
     return [folder / name for name in (*files, MANIFEST)]
 
 
+def _format(buffer: Buffer) -> int:
+    """The oldest format whose readers would handle it."""
+    is_plain = buffer.strides is None and buffer.access != "status"
+    return 1 if is_plain and buffer.dtype in FORMAT_1_TYPES else 2
+
+
+def _is_large(launch: Launch) -> bool:
+    return LARGE_BUFFERS in launch.build_options
+
+
 def _add(files: dict[str, Any], launch: Launch, suffix: str, content: bytes) -> str:
     name = f"{launch.name}.{suffix}"
     files[name] = content
@@ -60,9 +78,13 @@ def _buffer(buffer: Buffer, files: dict[str, Any]) -> dict[str, Any]:
     entry: dict[str, Any] = {"shape": buffer.shape}
     if buffer.padded_shape:
         entry["padded_shape"] = buffer.padded_shape
-    if buffer.declared_shape:
+    if buffer.declared_shape is not None:
         entry["declared_shape"] = buffer.declared_shape
-    entry |= {"dtype": buffer.dtype, "access": buffer.access}
+    if buffer.strides is not None:
+        entry |= {"strides": buffer.strides, "offset": buffer.offset}
+    entry |= {"dtype": "i64" if buffer.dtype == "index" else buffer.dtype, "access": buffer.access}
+    if buffer.access == "status":
+        entry["messages"] = buffer.messages
     if buffer.data is not None:
         entry["file"] = f"{buffer.name}.raw"
         files[entry["file"]] = buffer

@@ -13,7 +13,7 @@ from typing import Any
 from xeschedule.errors import InputError
 from xeschedule.outputs import FolderChange, changing, naming
 
-FORMAT = 1
+FORMAT = 2  # the newest
 MANIFEST = "launch.json"
 WAY_OUT = "move or delete it, or name another folder"
 
@@ -48,14 +48,14 @@ def _earlier_files(folder: Path) -> dict[str, str | None]:
         old = json.loads(text)
         if type(old["format"]) is int and old["format"] > FORMAT:
             raise InputError(
-                f"{path} has format {old['format']}, and this xeschedule writes format {FORMAT}; "
+                f"{path} has format {old['format']}, and the newest known here is {FORMAT}; "
                 f"upgrade xeschedule, or {WAY_OUT}"
             )
         entries = [*old["kernels"], *old["buffers"].values()]
         keys = ("spirv", "native", "opencl_c", "file")
         names = [each[key] for each in entries for key in keys if key in each]
         files = {name: old.get("sha256", {}).get(name) for name in names}
-        ours = old["format"] == FORMAT and "target" in old
+        ours = old["format"] in range(1, FORMAT + 1) and "target" in old
     except InputError:
         raise
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):

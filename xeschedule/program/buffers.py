@@ -58,8 +58,13 @@ class Buffer:
         return (View(self.dtype, self.shape, self.strides, self.offset).extent,)
 
     @property
+    def size(self) -> Size:
+        """In bytes, as allocated."""
+        return product(self.allocated_shape) * ITEM_BYTES[self.dtype]
+
+    @property
     def allocated_bytes(self) -> int:
-        return static(product(self.allocated_shape)) * ITEM_BYTES[self.dtype]
+        return static(self.size)
 
     def address(self, indices: Sequence[Index], shape: Shape) -> Index:
         """Of an element, when the buffer's elements are read as an array of `shape`."""

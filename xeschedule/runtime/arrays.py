@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import zipfile
 import zlib
 from collections.abc import Callable, Mapping
@@ -13,62 +14,133 @@ import numpy as np
 from xeschedule.errors import InputError, unknown
 from xeschedule.outputs import writing
 from xeschedule.program.buffers import Buffer
-from xeschedule.program.dtypes import Array, numpy_type
+from xeschedule.program.dtypes import FLOATS, Array, numpy_type
+from xeschedule.program.expr import walk
+from xeschedule.program.loops import Load
+from xeschedule.program.ops import is_op
 from xeschedule.program.program import Program
+from xeschedule.program.shapes import static, static_shape
+from xeschedule.runtime.dlpack import from_dlpack
+from xeschedule.runtime.resident import DeviceArray
 
 Notify = Callable[[str], None]
 
 
 def caller_shape(buffer: Buffer) -> tuple[int, ...]:
-    return buffer.shape if buffer.declared_shape is None else buffer.declared_shape
-
-
-def arguments_of(program: Program) -> dict[str, Buffer]:
-    return {name: buffer for name, buffer in program.buffers.items() if buffer.is_argument}
+    return static_shape(buffer.caller_shape)
 
 
 def outputs_of(program: Program) -> list[str]:
-    return [name for name, buffer in arguments_of(program).items() if buffer.access != "read"]
+    return program.outputs
 
 
-def match_inputs(program: Program, given: Mapping[str, Any], notify: Notify) -> dict[str, Array]:
-    """An array of the right shape and type for each buffer that is read. Outputs are left out."""
-    arguments = arguments_of(program)
-    for name in given:
-        if name not in arguments:
-            raise unknown("array", name, arguments)
-    needed = {name: buffer for name, buffer in arguments.items() if buffer.access != "write"}
-    if missing := [
-        f"array {name} is missing: give {buffer.dtype} of shape {caller_shape(buffer)}"
-        for name, buffer in needed.items()
-        if name not in given
-    ]:
-        raise InputError("\n".join(missing))
-    arrays = {name: _shaped(arguments[name], value) for name, value in given.items()}
-    return {name: _converted(buffer, arrays[name], notify) for name, buffer in needed.items()}
+def unpadded(buffer: Buffer, memory: Array) -> Array:
+    """The elements of a buffer, in its shape, as a view of all that it allocates."""
+    if buffer.strides is not None:
+        steps = [stride * memory.itemsize for stride in static_shape(buffer.strides)]
+        start = static(buffer.offset) * memory.itemsize
+        return np.ndarray(static_shape(buffer.shape), memory.dtype, memory.view("u1"), start, steps)
+    return memory[..., : buffer.shape[-1]] if buffer.padded_shape else memory
 
 
-def _shaped(buffer: Buffer, value: Any) -> Array:
+def check_status(buffer: Buffer, contents: Array) -> None:
+    if code := int(contents.flat[0]):
+        is_known = 0 < code <= len(buffer.messages)
+        message = buffer.messages[code - 1] if is_known else f"its number is {code}"
+        raise InputError(f"a run-time check failed: {message}")
+
+
+def host_array(value: Any, name: str) -> Array:
+    """Of real numbers, from NumPy, from DLPack, or from whatever else NumPy converts."""
     try:
-        array = np.asarray(value)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{buffer.name} is not an array: {error}") from None
-    if array.shape != caller_shape(buffer):
-        raise InputError(f"{buffer.name} must have shape {caller_shape(buffer)}, not {array.shape}")
-    return array
-
-
-def _converted(buffer: Buffer, array: Array, notify: Notify) -> Array:
-    dtype = numpy_type(buffer.dtype)
-    if array.dtype == dtype:
-        return array
-    if array.dtype == np.dtype("V2") and buffer.dtype == "bf16":  # np.savez forgets the type.
-        return array.view(dtype)
+        is_foreign = hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray)
+        array = from_dlpack(value) if is_foreign else np.asarray(value)
+    except (TypeError, ValueError, BufferError, RuntimeError) as error:
+        raise InputError(f"{name} is not an array that can be read: {error}") from None
+    if array.dtype == np.dtype("V2"):  # np.savez forgets the type of bf16.
+        return array.view(numpy_type("bf16"))
     if not np.can_cast(array.dtype, np.float64, "same_kind"):
-        raise InputError(f"{buffer.name} must hold real numbers, not {array.dtype}")
+        raise InputError(f"{name} must hold real numbers, not {array.dtype}")
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder())
+
+
+def match_inputs(program: Program, given: Mapping[str, Any], notify: Notify) -> dict[str, Any]:
+    """An array of the right shape and type for each buffer that is read. Outputs are left out."""
+    return Signature(program).match(given, notify)
+
+
+class Signature:
+    """What a program takes, worked out once for all its calls."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.types = {
+            name: (caller_shape(buffer), numpy_type(buffer.dtype))
+            for name, buffer in program.arguments.items()
+        }
+        self.inputs = [name for name in self.types if program.buffers[name].access != "write"]
+
+    def match(self, given: Mapping[str, Any], notify: Notify) -> dict[str, Any]:
+        """A device array stays one."""
+        for name in given:
+            if name not in self.types:
+                raise unknown("array", name, self.types)
+        if missing := [
+            f"array {name} is missing: give {self.program.buffers[name].dtype} "
+            f"of shape {self.types[name][0]}"
+            for name in self.inputs
+            if name not in given
+        ]:
+            raise InputError("\n".join(missing))
+        arrays = {name: self._shaped(name, value) for name, value in given.items()}
+        return {name: self._typed(name, arrays[name], notify) for name in self.inputs}
+
+    def _shaped(self, name: str, value: Any) -> Array | DeviceArray:
+        array = value if isinstance(value, DeviceArray) else host_array(value, name)
+        if array.shape != self.types[name][0]:
+            raise InputError(f"{name} must have shape {self.types[name][0]}, not {array.shape}")
+        return array
+
+    def _typed(self, name: str, array: Array | DeviceArray, notify: Notify) -> Array | DeviceArray:
+        buffer, dtype = self.program.buffers[name], self.types[name][1]
+        if array.dtype == dtype:
+            return array
+        # MLIR's integers have no sign, so unsigned ones pass as bits unless a kernel gives them one.
+        is_unsigned = dtype.kind == "i" and array.dtype == f"u{dtype.itemsize}"
+        if is_unsigned and name not in self._signed:
+            return array if isinstance(array, DeviceArray) else array.view(dtype)
+        if isinstance(array, DeviceArray):
+            raise InputError(
+                f"{name} must be {buffer.dtype}, and the device array is {array.dtype}; "
+                "convert it before to_device"
+            )
+        return _rounded(buffer, array, notify) if buffer.dtype in FLOATS else _exact(buffer, array)
+
+    @functools.cached_property
+    def _signed(self) -> set[str]:
+        return {
+            dispatch.buffers[load.source]
+            for dispatch in self.program.dispatches
+            for op in walk(dispatch.spec.results)
+            if is_op(op, "arith.extsi", "arith.sitofp") and isinstance(load := op.operands[0], Load)
+        }
+
+
+def _exact(buffer: Buffer, array: Array) -> Array:
+    with np.errstate(all="ignore"):
+        converted = array.astype(numpy_type(buffer.dtype))
+    if (changed := converted != array).any():
+        raise InputError(
+            f"{buffer.name} holds {array[changed][0]}, which {buffer.dtype} cannot hold; "
+            "convert it yourself"
+        )
+    return converted
+
+
+def _rounded(buffer: Buffer, array: Array, notify: Notify) -> Array:
     with np.errstate(all="ignore"):
         wide = array.astype(np.result_type(array.dtype, np.float32), copy=False)
-        converted = wide.astype(dtype)
+        converted = wide.astype(numpy_type(buffer.dtype))
         changed = (converted.astype(wide.dtype) != wide) & ~np.isnan(wide)
     if (overflows := changed & np.isinf(converted)).any():
         raise InputError(

@@ -19,11 +19,7 @@ _WAY_OUT = "use a smaller problem; `compile` needs no such memory"
 
 def require_device_memory(device: Device, buffers: Collection[Buffer]) -> None:
     largest = max(buffers, key=lambda buffer: buffer.allocated_bytes)
-    if largest.allocated_bytes > (limit := device.handle.max_mem_alloc_size):
-        raise InputError(
-            f"buffer {largest.name} takes {_gib(largest.allocated_bytes)}, and {device} allows "
-            f"{_gib(limit)} for one buffer; {_WAY_OUT}"
-        )
+    require_allocation(device, largest.allocated_bytes, f"buffer {largest.name}")
     total = sum(buffer.allocated_bytes for buffer in buffers)
     if total > (limit := device.handle.global_mem_size):
         raise InputError(
@@ -31,6 +27,14 @@ def require_device_memory(device: Device, buffers: Collection[Buffer]) -> None:
         )
     # A GPU's driver keeps a host copy of every buffer that has been mapped.
     require_host_memory(total, "the buffers")
+
+
+def require_allocation(device: Device, size: int, what: str) -> None:
+    if size > (limit := device.handle.max_mem_alloc_size):
+        raise InputError(
+            f"{what} takes {_gib(size)}, and {device} allows {_gib(limit)} for one buffer; "
+            f"{_WAY_OUT}"
+        )
 
 
 def require_host_memory(size: int, what: str) -> None:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
 from xeschedule.tools import cache_folder
 
-__all__ = ["cl", "environment_variable"]
+__all__ = ["cl", "environment_variable", "loader"]
 
 
 @contextmanager
@@ -22,6 +23,11 @@ def environment_variable(name: str, value: str) -> Iterator[None]:
         del os.environ[name]
         if before is not None:
             os.environ[name] = before
+
+
+def loader() -> ctypes.CDLL:
+    """OpenCL's C functions. A symbol is also looked up in a library's dependencies."""
+    return ctypes.CDLL(cl._cl.__file__)
 
 
 def _can_cache() -> bool:

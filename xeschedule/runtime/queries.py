@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 from typing import Any
 
-from xeschedule.runtime.opencl import cl
+from xeschedule.runtime.opencl import cl, loader
 
 _DEVICE_ID = 0x4251  # cl_intel_device_attribute_query
 _KERNEL_SPILL_MEM_SIZE = 0x4109  # cl_intel_required_subgroup_size
@@ -24,8 +24,7 @@ def scratch_bytes(kernel: Any, device: Any) -> int | None:
 
 
 def _query(function: str, objects: list[Any], name: int, answer: Any) -> int | None:
-    # A symbol is also looked up in a library's dependencies: here, the loader that pyopencl uses.
-    call = getattr(ctypes.CDLL(cl._cl.__file__), function)
+    call = getattr(loader(), function)
     pointers = [ctypes.c_void_p(each.int_ptr) for each in objects]
     size = ctypes.c_size_t(ctypes.sizeof(answer))
     return None if call(*pointers, name, size, ctypes.byref(answer), None) else answer.value

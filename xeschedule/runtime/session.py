@@ -12,20 +12,22 @@ from typing import Any
 import numpy as np
 
 from xeschedule.codegen.build import Kernel, Launch, Triple
-from xeschedule.errors import CompileError, InputError, XeScheduleError, unknown
+from xeschedule.errors import InputError, XeScheduleError, unknown
 from xeschedule.program.buffers import Buffer
 from xeschedule.program.dtypes import Array, numpy_type
 from xeschedule.program.program import Program
+from xeschedule.program.shapes import static_shape
 from xeschedule.runtime import queries
-from xeschedule.runtime.arrays import caller_shape
-from xeschedule.runtime.devices import Device, build, context_of
+from xeschedule.runtime.arrays import caller_shape, check_status, unpadded
+from xeschedule.runtime.devices import Device, context_of
 from xeschedule.runtime.memory import require_device_memory
 from xeschedule.runtime.opencl import cl
-from xeschedule.runtime.software import builtins
+from xeschedule.runtime.programs import Code, build_kernel, kernel_of
 from xeschedule.runtime.software.monitor import Extent, Message, watch
 
-_INTEGERS = {"i32": np.int32, "i64": np.int64}
-_SPIRV_MAGIC = b"\x03\x02\x23\x07"
+__all__ = ["INTEGERS", "Loaded", "Session", "unpadded"]
+
+INTEGERS = {"i32": np.int32, "i64": np.int64}
 _REMEMBERED = 8  # builds, so that checking a kernel and then timing it takes only one
 
 
@@ -58,7 +60,7 @@ class Session:
         size = buffer.allocated_bytes
         if self.device.kind == "gpu":
             memory = cl.Buffer(self.context, cl.mem_flags.READ_WRITE, size)
-            if buffer.padded_shape or buffer.access == "scratch":
+            if buffer.padded_shape or buffer.access in ("scratch", "status"):
                 cl.enqueue_fill_buffer(self.queue, memory, np.uint16(0), 0, size)
             return memory
         # The CPU works in pages of ours, so that the builtins can be told where each buffer lies.
@@ -79,7 +81,7 @@ class Session:
                 self.queue, self._memory[name], flags, 0, (buffer.allocated_bytes,), np.uint8
             )
         try:
-            yield raw.view(numpy_type(buffer.dtype)).reshape(buffer.allocated_shape)
+            yield raw.view(numpy_type(buffer.dtype)).reshape(static_shape(buffer.allocated_shape))
         finally:
             raw.base.release(self.queue)
 
@@ -94,7 +96,7 @@ class Session:
             with self.mapped(name, write=True) as memory:
                 if buffer.padded_shape:
                     memory[..., buffer.shape[-1] :] = 0
-                unpadded(buffer, memory)[...] = array.reshape(buffer.shape)
+                unpadded(buffer, memory)[...] = array.reshape(static_shape(buffer.shape))
 
     def download(self, names: Iterable[str]) -> dict[str, Array]:
         """Copies, in the caller's shapes."""
@@ -106,35 +108,31 @@ class Session:
             arrays[name] = copy.reshape(caller_shape(buffer))
         return arrays
 
+    def check_status(self) -> None:
+        """Raise the message of the run-time check that has failed, if any has."""
+        for name, buffer in self.program.buffers.items():
+            if buffer.access == "status":
+                check_status(buffer, self.download([name])[name])
+
     def load(self, kernel: Kernel | Launch, source: str | None = None) -> Loaded:
         """Build a kernel's SPIR-V, or else OpenCL C `source` with the same name and arguments."""
         launch = kernel.launch if isinstance(kernel, Kernel) else kernel
         key = (launch, source)
         if key not in self._loaded:
-            try:
-                self._loaded[key] = self._build(launch, launch.spirv if source is None else source)
-            except cl.Error as error:
-                message = f"{self.device} could not build {launch.name}: {error}"
-                raise CompileError(message, "driver") from None
+            self._loaded[key] = self._build(launch, launch.spirv if source is None else source)
             if len(self._loaded) > _REMEMBERED + len(self.program.dispatches):
                 del self._loaded[next(iter(self._loaded))]
         return self._loaded[key]
 
     def _build(self, launch: Launch, code: bytes | str) -> Loaded:
-        if isinstance(code, bytes) and not code.startswith(_SPIRV_MAGIC):
-            raise CompileError(f"the code of {launch.name} is not SPIR-V", "driver")
+        program = build_kernel(self.device, Code(launch.name, code, launch.build_options))
+        handle = kernel_of(program, launch.name, len(launch.args))
         if self.device.kind == "cpu":
-            handle, scratch = cl.Kernel(builtins.link(self.context, code), launch.name), None
-            binary = code if isinstance(code, bytes) else code.encode()
+            binary, scratch = code if isinstance(code, bytes) else code.encode(), None
         else:
-            program = build(self.device, code, launch.build_options)
-            handle, binary = cl.Kernel(program, launch.name), program.binaries[0]
-            scratch = queries.scratch_bytes(handle, self.device.handle)
-        if handle.num_args != len(launch.args):
-            message = f"{launch.name} takes {handle.num_args} arguments, not {len(launch.args)}"
-            raise CompileError(message, "driver")
+            binary, scratch = program.binaries[0], queries.scratch_bytes(handle, self.device.handle)
         for index, (kind, value) in enumerate(launch.args):
-            argument = self._memory[str(value)] if kind == "buffer" else _INTEGERS[kind](value)
+            argument = self._memory[str(value)] if kind == "buffer" else INTEGERS[kind](value)
             handle.set_arg(index, argument)
         geometry = repr((launch.global_size, launch.local_size, launch.args)).encode()
         return Loaded(launch, scratch, hashlib.sha256(binary + geometry).hexdigest(), handle)
@@ -194,8 +192,3 @@ class Session:
             yield
         except cl.Error as error:
             raise XeScheduleError(f"{self.device} could not {task}: {error}") from None
-
-
-def unpadded(buffer: Buffer, memory: Array) -> Array:
-    """The part of a mapped buffer that holds its data."""
-    return memory[..., : buffer.shape[-1]] if buffer.padded_shape else memory
