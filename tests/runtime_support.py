@@ -1,14 +1,20 @@
 """Helpers for the runtime's tests."""
 
 import functools
+import itertools
 
+from graphs import matmul
 from support import missing
 
-from xeschedule.errors import MissingToolError
 from xeschedule.codegen.compiler import build_program
 from xeschedule.driver.configure import choose_for_program
-from xeschedule.params.request import Request
 from xeschedule.driver.loading import load_payload
+from xeschedule.errors import MissingToolError
+from xeschedule.kinds.registry import KINDS
+from xeschedule.params.request import Request
+from xeschedule.payloads.graph import Graph
+from xeschedule.payloads.partition import partition
+from xeschedule.program.buffers import Buffer
 from xeschedule.runtime.devices import select_device
 from xeschedule.targets import DEFAULT_TARGET
 
@@ -25,12 +31,26 @@ def cpu():
 
 
 def build_of(payload, **params):
+    return build_for(payload.program, **params)
+
+
+def build_for(program, **params):
     request = Request.of(SMALL | params)
-    chosen = choose_for_program(payload.program, DEFAULT_TARGET, request)
-    return build_program(payload.program, chosen, DEFAULT_TARGET)
+    chosen = choose_for_program(program, DEFAULT_TARGET, request)
+    return build_program(program, chosen, DEFAULT_TARGET)
 
 
 @functools.cache
 def compiled(source, **params):
     payload = load_payload(source)
     return payload, build_of(payload, **params)
+
+
+def chain(rows, widths):
+    """A program of matmuls, one after another."""
+    graph = Graph("chain")
+    node = graph.argument(Buffer("arg0", (rows, widths[0]), "f16"))
+    for at, shape in enumerate(itertools.pairwise(widths), 1):
+        node = matmul(node, graph.argument(Buffer(f"arg{at}", shape, "f16")))
+    graph.result(Buffer("result0", node.shape, "f16"), node)
+    return partition(graph, KINDS)

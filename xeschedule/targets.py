@@ -6,6 +6,7 @@ cl_intel_subgroup_matrix_multiply_accumulate 1.1.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -58,7 +59,7 @@ class Target:
         return "pvc" if self.ocloc_device == "pvc" else "bmg"
 
 
-# No L2 size is published for b570, b50, b60 and lnl: theirs are assumptions that scale the
+# No L2 size is published for b570, b50, b60, b65 and lnl: theirs are assumptions that scale the
 # B580's with the width of the memory bus, or take the same die's.
 TARGETS = {
     target.name: target
@@ -67,28 +68,34 @@ TARGETS = {
         Target("b570", "Arc B570", 18, 103.2, 380, 15, "bmg-g21", (0xE20C,)),
         Target("b50", "Arc Pro B50", 16, 85, 224, 12, "bmg-g21", (0xE212,)),
         Target("b60", "Arc Pro B60", 20, 98, 456, 18, "bmg-g21", (0xE211,)),
+        Target("b65", "Arc Pro B65", 20, 98.3, 608, 24, "bmg-g31", (0xE222,)),
         Target("b70", "Arc Pro B70", 32, 183.5, 608, 24, "bmg-g31", (0xE223,)),
         Target("lnl", "Arc 140V", 8, 33.6, 136.5, 8, "lnl-m", (0x64A0,)),
         Target("pvc", "Max 1100", 56, 355.5, 1229, 108, "pvc", (0x0BD9, 0x0BDA, 0x0BDB), 4096),
     )
 }
 DEFAULT_TARGET = TARGETS["b580"]
+PCI_DEVICES = Path("/sys/bus/pci/devices")
 
 
 def target_of_pci_id(pci_id: int) -> Target | None:
     return next((target for target in TARGETS.values() if pci_id in target.pci_ids), None)
 
 
-def installed_target(devices: Path = Path("/sys/bus/pci/devices")) -> Target | None:
+def installed_target(devices: Path | None = None) -> Target | None:
     """The first known Intel GPU on the PCI bus. Reading sysfs spares loading a driver."""
-    for device in sorted(devices.glob("*")):
+    return next((target for _, target in installed_cards(devices)), None)
+
+
+def installed_cards(devices: Path | None = None) -> Iterator[tuple[Path, Target]]:
+    """Each with its folder in sysfs."""
+    for device in sorted((devices or PCI_DEVICES).glob("*")):
         try:
             vendor, product = (int((device / n).read_text(), 16) for n in ("vendor", "device"))
         except (OSError, ValueError):
             continue
         if vendor == 0x8086 and (target := target_of_pci_id(product)):
-            return target
-    return None
+            yield device, target
 
 
 def get_target(target: str | Target | None) -> Target:

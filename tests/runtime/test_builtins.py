@@ -11,11 +11,11 @@ from mlir import ir
 from runtime_support import compiled, cpu
 from support import CASES
 
-from xeschedule.errors import CompileError, InputError, WrongResultError
 from xeschedule.codegen.build import Launch
-from xeschedule.mlir_support import in_context
+from xeschedule.errors import CompileError, InputError, WrongResultError
 from xeschedule.kinds.matmul.builders import program_of
 from xeschedule.kinds.matmul.problem import Matmul
+from xeschedule.mlir_support import in_context
 from xeschedule.program.buffers import Buffer
 from xeschedule.program.program import Program
 from xeschedule.runtime.session import Session

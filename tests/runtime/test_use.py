@@ -13,8 +13,8 @@ import pytest
 from runtime_support import SMALL_FLAGS, compiled, cpu
 from support import CASES, cli, cli_process
 
-from xeschedule.errors import InputError, MissingToolError
 from xeschedule.codegen import compiler
+from xeschedule.errors import InputError, MissingToolError
 from xeschedule.kinds.matmul.problem import Matmul
 from xeschedule.runtime import check, devices, timing
 from xeschedule.runtime.call import CompiledKernel

@@ -21,7 +21,10 @@ FORMAT_1_TYPES = ("f16", "bf16", "f32")
 
 
 def write_build(
-    build: Build | Executable, folder: str | Path, native: bool = False, sources: Mapping[str, str] | None = None
+    build: Build | Executable,
+    folder: str | Path,
+    native: bool = False,
+    sources: Mapping[str, str] | None = None,
 ) -> list[Path]:
     """`sources` is OpenCL C by kernel name. The folder gets the whole build or none of it."""
     folder = Path(folder)

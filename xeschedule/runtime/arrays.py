@@ -105,7 +105,7 @@ class Signature:
         buffer, dtype = self.program.buffers[name], self.types[name][1]
         if array.dtype == dtype:
             return array
-        # MLIR's integers have no sign, so unsigned ones pass as bits unless a kernel gives them one.
+        # MLIR's integers are signless, so unsigned ones pass as bits unless a kernel signs them.
         is_unsigned = dtype.kind == "i" and array.dtype == f"u{dtype.itemsize}"
         if is_unsigned and name not in self._signed:
             return array if isinstance(array, DeviceArray) else array.view(dtype)

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from xeschedule.errors import MissingToolError, unknown
-from xeschedule.runtime import queries
+from xeschedule.runtime import cards, queries
 from xeschedule.runtime.opencl import cl, environment_variable
-from xeschedule.targets import Target, installed_target, target_of_pci_id
+from xeschedule.targets import Target, installed_cards, target_of_pci_id
 
 KINDS = ("gpu", "cpu")
 HOW_TO_GET = {
@@ -22,6 +22,7 @@ HOW_TO_GET = {
     "cpu": 'run `pip install ".[cpu]"` in a checkout of xeschedule, '
     "or `pip install intel-opencl-rt intel-cmplr-lib-rt`",
 }
+WITHOUT_IT = 'to run on the CPU instead, pass --device cpu, or device="cpu" in Python'
 _GPU_EXTENSIONS = {"cl_intel_subgroup_2d_block_io", "cl_intel_subgroup_matrix_multiply_accumulate"}
 _SHARES_MEMORY = cl.device_svm_capabilities.FINE_GRAIN_SYSTEM  # The software builtins rely on it.
 _INTEL = 0x8086
@@ -53,10 +54,15 @@ def find_devices(kind: str) -> list[Device]:
 
 
 def select_device(kind: str | None = None, target: Target | None = None) -> Device:
-    """A device of this kind; for None, a GPU if there is one. A GPU that is `target` goes first."""
+    """A device of this kind; for None, a GPU if there is one. A GPU that is `target` goes first.
+
+    The CPU never stands in unasked for a card that is there and cannot be used.
+    """
     for each in KINDS if kind is None else (kind,):
         if devices := find_devices(each):
             return min(devices, key=lambda device: target is not None and device.target != target)
+        if each == "gpu" and (trouble := unusable_card()):
+            raise MissingToolError(f"{trouble}\n{WITHOUT_IT}")
     if kind is None:
         raise MissingToolError(f"there is no Intel GPU, nor a CPU device: {why_missing('cpu')}")
     what = "Intel GPU" if kind == "gpu" else "CPU device"
@@ -72,17 +78,30 @@ def why_missing(kind: str) -> str:
                 f"platforms before xeschedule does must set {_EXTRA_DRIVERS} to that file"
             )
         return HOW_TO_GET[kind]
-    for handle in _handles():
-        if handle.vendor_id == _INTEL and handle.type & cl.device_type.GPU:
-            return f"{handle.name.strip()} or its driver lacks 2-D block messages or DPAS"
-    if target := installed_target():
-        return f"OpenCL does not list this machine's {target.product}; {HOW_TO_GET[kind]}"
+    if trouble := unusable_card():
+        return trouble
+    for handle in _intel_gpus():
+        return f"{handle.name.strip()} or its driver lacks 2-D block loads or DPAS"
     return HOW_TO_GET[kind]
+
+
+def unusable_card() -> str | None:
+    """Why a card that we know cannot be used, when OpenCL offers no usable GPU."""
+    for folder, target in installed_cards():
+        listed = (each for each in _intel_gpus() if queries.pci_id(each) in target.pci_ids)
+        return cards.diagnose(folder, target, next((each.driver_version for each in listed), None))
+    return None
 
 
 @functools.cache
 def context_of(device: Device) -> Any:
-    return cl.Context([device.handle])
+    try:
+        return cl.Context([device.handle])
+    except cl.Error as error:
+        lines = [f"{device} cannot be opened by driver {device.driver_version}: {error}"]
+        if device.kind == "gpu":
+            lines += [cards.driver_advice(device.target), WITHOUT_IT]
+        raise MissingToolError("\n".join(lines)) from None
 
 
 def build(device: Device, code: bytes | str, options: str = "") -> Any:
@@ -108,6 +127,11 @@ def _handles() -> list[Any]:
         except cl.Error:  # A driver without its hardware.
             continue
     return list(dict.fromkeys(handles))
+
+
+def _intel_gpus() -> list[Any]:
+    gpus = (handle for handle in _handles() if handle.type & cl.device_type.GPU)
+    return [handle for handle in gpus if handle.vendor_id == _INTEL]
 
 
 def _cpu_library() -> Path | None:

@@ -126,7 +126,9 @@ def _reload(device: Device, code: Code, binary: bytes | None) -> Any:
 def _key(device: Device, code: Code) -> str:
     settings = sorted(each for each in os.environ.items() if each[0].startswith(_DRIVER_SETTINGS))
     extra = os.environ.get("PYOPENCL_BUILD_OPTIONS")
-    builder = repr((device.kind, device.name, device.driver_version, device.pci_id, settings, extra))
+    builder = repr(
+        (device.kind, device.name, device.driver_version, device.pci_id, settings, extra)
+    )
     how = _cpu_identity() if device.kind == "cpu" else code.options
     return cache.key(SECTION, builder, how, code.text)
 

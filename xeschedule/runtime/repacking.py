@@ -30,7 +30,9 @@ def repack(heap: Heap, buffer: Buffer, address: int, dense: int, *, inward: bool
         return
     numbers = (inward, count, static(buffer.offset), *shape, *static_shape(strides))
     with _in_use:
-        handle = _kernel(heap, ITEM_BYTES[buffer.dtype], len(shape), buffer.allocated_bytes >= 2**32)
+        handle = _kernel(
+            heap, ITEM_BYTES[buffer.dtype], len(shape), buffer.allocated_bytes >= 2**32
+        )
         heap.set_pointer(handle.int_ptr, 0, address)
         heap.set_pointer(handle.int_ptr, 1, dense)
         for index, number in enumerate(numbers, 2):

@@ -76,7 +76,9 @@ class Heap:
             "clEnqueueMemFillINTEL", c_void_p, c_void_p, c_void_p, c_size_t, c_size_t, *_EVENTS
         )
         # Takes a kernel's `int_ptr`, the argument's position and an address.
-        self.set_pointer = self._checked("clSetKernelArgMemPointerINTEL", c_void_p, c_uint, c_void_p)
+        self.set_pointer = self._checked(
+            "clSetKernelArgMemPointerINTEL", c_void_p, c_uint, c_void_p
+        )
 
     def allocate(self, size: int, shared: bool = True) -> Memory:
         """Its contents are undefined. The host can address it only if it is `shared`."""
