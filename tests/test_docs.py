@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import on_gpu
 import pytest
-from kernels import cpu_session
+from matmuls import cpu_session
 from support import CASES, ROOT, cli
 
 from xeschedule import Matmul

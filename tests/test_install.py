@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from kernels import cpu_session
+from matmuls import cpu_session
 from support import ROOT, cli_process, missing
 
 from xeschedule import Matmul

@@ -5,15 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from kernels import assert_correct, assert_matches, compiled, cpu_session, random_inputs, tiles
+from matmuls import assert_correct, assert_matches, compiled, cpu_session, random_inputs, tiles
 from mlir import ir
 from mlir.dialects import llvm, transform
 from support import CASES
 
 import xeschedule as xs
 from xeschedule.codegen.spirv import serialize
-from xeschedule.mlir_support import find
 from xeschedule.kinds.matmul.builders import program_of
+from xeschedule.mlir_support import find
 
 PARAMS = tiles(64, 32, 32, 16, 32)
 RELU = xs.Matmul(128, 96, 64, activation="relu")

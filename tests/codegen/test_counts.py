@@ -1,6 +1,6 @@
 """The reader of ocloc's output."""
 
-from kernels import B580, compiled, tiles
+from matmuls import B580, compiled, tiles
 
 from xeschedule import Matmul
 from xeschedule.codegen.counts import NativeStats, count

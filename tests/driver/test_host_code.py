@@ -6,7 +6,7 @@ from ctypes import CFUNCTYPE, POINTER, c_size_t, c_void_p
 import llvmlite.binding as llvmlite
 import numpy as np
 import pytest
-from kernels import cpu_session
+from matmuls import cpu_session
 from mlir import ir
 from mlir.dialects import llvm
 

@@ -8,13 +8,13 @@ from xml.etree import ElementTree
 
 import matplotlib
 import pytest
-from kernels import B580, tiles
+from matmuls import B580, tiles
 from matplotlib.image import imread
 from support import CASES, ROOT, cli, cli_process
+from xeschedule.params.files import TunedEntry, write_tuned
 
 from xeschedule.insight.advice import Case, advise
 from xeschedule.kinds.matmul.defaults import choose
-from xeschedule.params.files import TunedEntry, write_tuned
 from xeschedule.kinds.matmul.problem import Matmul
 from xeschedule.targets import TARGETS
 

@@ -8,8 +8,8 @@ from dataclasses import replace
 
 import no_card
 import pytest
-from kernels import B580, cpu_session
 from layouts_fakes import SmallBench
+from matmuls import B580, cpu_session
 from support import ROOT, cli
 
 from xeschedule.insight.conversions import Layout, Movement

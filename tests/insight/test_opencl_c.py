@@ -7,20 +7,20 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from kernels import B580, TYPES, cpu_session, tiles
+from matmuls import B580, TYPES, cpu_session, tiles
 from support import CASES, ROOT, cli, need_tool
 from test_kernel_properties import draw
 
 from xeschedule import Matmul
-from xeschedule.errors import CompileError, UnsupportedError
-from xeschedule.insight.opencl_c import render_build, table
 from xeschedule.codegen.compiler import build_program
 from xeschedule.codegen.native import build_native
 from xeschedule.driver.configure import choose_for_program
-from xeschedule.params.request import Request
+from xeschedule.driver.loading import load_payload
+from xeschedule.errors import CompileError, UnsupportedError
+from xeschedule.insight.opencl_c import render_build, table
 from xeschedule.kinds.matmul.builders import program_of
 from xeschedule.kinds.matmul.epilogue import SCALAR_OPS, Chain
-from xeschedule.driver.loading import load_payload
+from xeschedule.params.request import Request
 from xeschedule.program.buffers import Buffer, View
 from xeschedule.verify.data import realistic_inputs
 

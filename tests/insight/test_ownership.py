@@ -6,17 +6,17 @@ from dataclasses import replace
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from kernels import B580, cpu_session, tiles
+from matmuls import B580, cpu_session, tiles
 
+from xeschedule.codegen.compiler import compile_layer
 from xeschedule.insight.conversions import Block, Movement
 from xeschedule.insight.fill import Fill
 from xeschedule.insight.ownership import read_ownership
 from xeschedule.insight.picture import owners
-from xeschedule.codegen.compiler import compile_layer
-from xeschedule.kinds.matmul.defaults import choose
-from xeschedule.kinds.matmul.rules import dpas_per_step
 from xeschedule.kinds.matmul.builders import program_of
+from xeschedule.kinds.matmul.defaults import choose
 from xeschedule.kinds.matmul.problem import ITEM_BYTES, Matmul
+from xeschedule.kinds.matmul.rules import dpas_per_step
 
 CASES = {
     "small": (Matmul(64, 64, 64), tiles(32, 64, 16, 32, 32)),

@@ -7,7 +7,7 @@ from itertools import product
 
 import numpy as np
 import pytest
-from kernels import assert_correct, compiled, cpu_session, execute, random_inputs, tiles
+from matmuls import assert_correct, compiled, cpu_session, execute, random_inputs, tiles
 from support import cli
 
 from xeschedule import Matmul

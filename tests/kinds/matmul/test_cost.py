@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from kernels import compiled
+from matmuls import compiled
 from support import ROOT, need_tool
 
 from xeschedule.codegen.native import build_native

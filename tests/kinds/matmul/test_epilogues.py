@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import scipy.special
-from kernels import TYPES, tiles, with_epilogue
+from matmuls import TYPES, tiles, with_epilogue
 from programs import run_kernels
 
 from xeschedule import Matmul

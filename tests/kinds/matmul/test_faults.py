@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from kernels import assert_correct, compiled, cpu_session, tiles
+from matmuls import assert_correct, compiled, cpu_session, tiles
 from mlir import ir
 from mlir.dialects import gpu
 from support import CASES, cli

@@ -3,7 +3,7 @@
 import subprocess
 
 import pytest
-from kernels import tiles
+from matmuls import tiles
 from mlir import ir
 
 import xeschedule as xs

@@ -5,7 +5,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from kernels import B580, assert_matches, compiled, cpu_session, random_inputs, tiles
+from matmuls import B580, assert_matches, compiled, cpu_session, random_inputs, tiles
 from programs import run_kernels
 from support import need_tool
 

@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from kernels import assert_correct, compiled, draw
+from matmuls import assert_correct, compiled, draw
 
 DRAWS = int(os.environ.get("XESCHEDULE_DRAWS", "30"))
 

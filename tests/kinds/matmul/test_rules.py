@@ -7,7 +7,7 @@ import sys
 import textwrap
 
 import pytest
-from kernels import tiles
+from matmuls import tiles
 from support import ROOT, cli
 
 from xeschedule.errors import InputError

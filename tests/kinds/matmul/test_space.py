@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
-from kernels import tiles
+from matmuls import tiles
 
 from xeschedule.errors import InputError
 from xeschedule.kinds.matmul.defaults import choose

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import stock_llvm
-from kernels import B580, assert_correct, compiled, cpu_session, tiles, with_epilogue
+from matmuls import B580, assert_correct, compiled, cpu_session, tiles, with_epilogue
 from mlir import ir
 from support import CASES, cli
 

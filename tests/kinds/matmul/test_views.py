@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from graphs import Builder, each, matmul, permute
-from kernels import B580, cpu_session, tiles
+from matmuls import B580, cpu_session, tiles
 from programs import run_kernels
 
 from xeschedule.codegen.compiler import compile_spec
