@@ -11,9 +11,9 @@ import statistics
 import sys
 
 import xeschedule as xs
-from xeschedule.verify.check import Checker
 from xeschedule.runtime.devices import select_device
-from xeschedule.runtime.timing import time_kernels
+from xeschedule.verify.check import Checker
+from xeschedule.verify.timing import time_kernels
 
 # As PyTorch computes them: the result has the type of the inputs, and overwrites C.
 SQUARE = {"out_dtype": "f16", "accumulate": False}

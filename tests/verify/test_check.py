@@ -8,15 +8,15 @@ import pytest
 from runtime_support import build_of, compiled, cpu
 from support import CASES
 
+from xeschedule.driver.loading import load_payload, payload_from_text
 from xeschedule.errors import InputError
 from xeschedule.kinds.matmul.builders import program_of
-from xeschedule.driver.loading import load_payload, payload_from_text
 from xeschedule.kinds.matmul.problem import Matmul
 from xeschedule.runtime import check, memory
+from xeschedule.runtime.session import Session
 from xeschedule.verify.check import Checker
 from xeschedule.verify.sampling import sample_groups
-from xeschedule.runtime.session import Session
-from xeschedule.runtime.timing import time_kernels
+from xeschedule.verify.timing import time_kernels
 
 PLAIN = Matmul(128, 128, 128, accumulate=False)
 MLP = CASES / "pytorch" / "mlp_bf16.mlir"

@@ -56,9 +56,9 @@ def main(args: argparse.Namespace) -> int:
     from xeschedule.codegen.compiler import build_program
     from xeschedule.runtime.arrays import write_npz
     from xeschedule.runtime.devices import select_device
-    from xeschedule.runtime.timing import time_kernels
     from xeschedule.verify.check import Checker
     from xeschedule.verify.sampling import slow_run_notice
+    from xeschedule.verify.timing import time_kernels
 
     device = select_device(args.device, target)
     if device.target and device.target != target and args.target is None:

@@ -79,8 +79,8 @@ class Checker:
 
     def session_for(self, build: Build) -> Session:
         """Parameters may add intermediate buffers, which then take a new session."""
-        known = self.session.program.buffers
-        if any(known.get(name) != buffer for name, buffer in build.program.buffers.items()):
+        room = {name: each.allocated_bytes for name, each in self.session.program.buffers.items()}
+        if any(room.get(n, 0) < each.allocated_bytes for n, each in build.program.buffers.items()):
             self.session = Session(self.session.device, build.program)
         return self.session
 
@@ -97,7 +97,7 @@ class Checker:
                 self._draw(style)
                 return self.check(build, whole)
             way_out = "; random data does not pass it, so give --inputs" if self._special else ""
-            raise InputError(f"a run-time check failed: {failed}{way_out}")
+            raise InputError(failed + way_out)
         if report.correct and special and not special.correct:
             return replace(special, message=f"on data with NaN and infinities, {special.message}")
         return report
@@ -160,7 +160,8 @@ class _DataSet:
 
 
 def _failed_check(session: Session) -> str | None:
-    for name, buffer in session.program.buffers.items():
-        if buffer.access == "status" and (code := int(session.download([name])[name][0])):
-            return buffer.messages[code - 1]
+    try:
+        session.check_status()
+    except InputError as error:
+        return str(error)
     return None

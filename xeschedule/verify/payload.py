@@ -81,6 +81,6 @@ def compare_with_module(
     if outcome.failed and not failed:
         own.faults.append(f"no kernel reported a check that fails: {outcome.failed}")
     elif failed and not outcome.may_fail:
-        own.faults.append(f"a kernel reported a check that does not fail: {failed}")
+        own.faults.append(f"every check passes, but the kernels say that {failed}")
     tally.faults += [f"against the module itself, {each}" for each in own.failures()]
     tally.loose = max(tally.loose, own.loose)

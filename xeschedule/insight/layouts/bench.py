@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from xeschedule.codegen.build import Launch
 from xeschedule.errors import CompileError, WrongResultError, XeScheduleError
 from xeschedule.insight.layouts import kernels
 from xeschedule.insight.layouts.files import Conversion
-from xeschedule.codegen.build import Launch
+from xeschedule.isolation.workers import Failure, Worker
 from xeschedule.program.dtypes import NUMPY_TYPES
 from xeschedule.runtime.devices import Device
 from xeschedule.runtime.session import Session
-from xeschedule.runtime.timing import time_kernels
-from xeschedule.isolation.workers import Failure, Worker
+from xeschedule.verify.timing import time_kernels
 
 BUILD_SECONDS, RUN_SECONDS = 120.0, 20.0
 

@@ -91,7 +91,7 @@ class Runner:
         return report.checked
 
     def time(self) -> list[float]:
-        from xeschedule.runtime.timing import time_kernels
+        from xeschedule.verify.timing import time_kernels
 
         launches = [each for loaded in self._loaded for each in loaded]
         timings = iter(time_kernels(self._checker.session, launches))
