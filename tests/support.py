@@ -19,7 +19,7 @@ def missing(reason):
     """Fail in CI, and skip elsewhere."""
     if os.environ.get("CI"):
         pytest.fail(reason)
-    pytest.skip(reason)
+    pytest.skip(reason, allow_module_level=True)
 
 
 def need_tool(name):

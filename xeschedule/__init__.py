@@ -68,6 +68,8 @@ _HOMES = {
 if not TYPE_CHECKING:  # Type checkers should still catch a misspelt name.
 
     def __getattr__(name: str) -> Any:
+        if name == "torch":
+            return importlib.import_module("xeschedule.torch")
         if name not in _HOMES:
             raise AttributeError(f"module 'xeschedule' has no attribute {name!r}")
         return getattr(importlib.import_module(f"xeschedule.{_HOMES[name]}"), name)

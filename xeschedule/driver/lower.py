@@ -7,11 +7,11 @@ from dataclasses import dataclass, field, replace
 
 from mlir import ir
 
-from xeschedule.driver.configure import expand
+from xeschedule.driver.configure import Part, expand
 from xeschedule.driver.host import replace_function
 from xeschedule.errors import UnsupportedError
 from xeschedule.kinds.registry import kind_of
-from xeschedule.mlir_support import children, in_context, symbol_name
+from xeschedule.mlir_support import children, in_context, new_context, symbol_name
 from xeschedule.params.record import Params
 from xeschedule.payloads.payload import Payload
 from xeschedule.program.buffers import Buffer
@@ -72,6 +72,18 @@ def lower_payload(
         if STAGES[-1] in stages:
             _convert_to_llvm(module, name, target, hooks)
     return lowered
+
+
+def stage_texts(part: Part, target: Target) -> list[tuple[str, str]]:
+    """The name of each stage, with the IR of one kernel and its launch after it."""
+    spec, texts, done = part.dispatch.spec, [], STAGES[0].name
+    with new_context():
+        module = kind_of(spec).build(spec, part.params, part.function)
+        plan = kind_of(spec).plan(spec, part.params, part.function, target)
+        for stage in STAGES:
+            run_stages(module, plan, done, stage.name)
+            texts.append((done := stage.name, str(module)))
+    return texts
 
 
 def _convert_to_llvm(module: ir.Module, function: str, target: Target, hooks: Hooks | None) -> None:

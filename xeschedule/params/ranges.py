@@ -11,13 +11,15 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from xeschedule.program.expr import Constant, Expr, collect, digest_of, post_order
+from xeschedule.program.expr import Constant, Expr, collect, digest_of, post_order, substitute
 from xeschedule.program.indices import (
     Axis,
     DataIndex,
     IndexExpr,
     Size,
     Symbol,
+    as_expr,
+    as_index,
     bind,
     dot,
     limits,
@@ -120,6 +122,12 @@ def _own_values(dispatch: Dispatch, values: Mapping[Symbol, int] | None) -> tupl
 @functools.lru_cache(maxsize=4096)
 def _bound(spec: KernelSpec, values: tuple[int, ...]) -> KernelSpec:
     return spec.bind(dict(zip(spec.symbols, values, strict=True)))
+
+
+def varying_sizes(dispatch: Dispatch) -> list[Size]:
+    """Those whose ranges `stand_in` goes by, in terms of the program's symbols."""
+    sizes = dict(zip(dispatch.spec.symbols, map(as_expr, dispatch.sizes), strict=True))
+    return [as_index(substitute(as_expr(size), sizes)) for size in _varying(dispatch.spec)]
 
 
 @functools.lru_cache(maxsize=4096)
