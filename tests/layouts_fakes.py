@@ -1,4 +1,7 @@
-"""A bench for a worker process, whose matrix is small enough for the CPU to time."""
+"""Stand-ins for worker processes: a bench small enough for the CPU to time, and bad compilers."""
+
+import os
+import time
 
 from xeschedule.insight.layouts import kernels
 from xeschedule.insight.layouts.bench import Bench
@@ -10,3 +13,11 @@ class SmallBench(Bench):
     def __init__(self, conversion, device):
         kernels.SIDE = self.SIDE
         super().__init__(conversion, device)
+
+
+def abort(*_):
+    os.abort()
+
+
+def hang(*_):
+    time.sleep(60)

@@ -3,9 +3,9 @@
 import pytest
 from support import cli
 
+from xeschedule.driver.loading import payload_from_text
 from xeschedule.errors import InputError
 from xeschedule.params.documents import read_document
-from xeschedule.driver.loading import payload_from_text
 
 NESTED = ", ".join(["&a0 [x, x]", *(f"&a{n + 1} [*a{n}, *a{n}]" for n in range(40))])
 
@@ -60,6 +60,6 @@ def call_tree(depth):
 
 
 def test_a_call_tree_is_limited_by_its_size_when_inlined():
-    assert len(payload_from_text(call_tree(3), "m").program.layers) == 8
+    assert len(payload_from_text(call_tree(3), "m").program.dispatches) == 8
     with pytest.raises(InputError, match=r"^m:1: inlining the calls of @f0 would add over 50,000"):
         payload_from_text(call_tree(28), "m")

@@ -11,7 +11,7 @@ from mlir import ir
 from support import CASES, cli, cli_process
 
 from xeschedule import STAGES
-from xeschedule.schedule import lowering_stages
+from xeschedule.kinds.matmul.schedule.steps import STEPS
 from xeschedule.schedule.handles import run_passes
 
 SMALL = ("--sizes", 128, 128, 128, "--bias", "--relu", "--set", "auto_k=32")
@@ -58,7 +58,7 @@ def test_help_lists_the_stages_and_loads_nothing_heavy():
     [
         ("emit --stop-at vectorised", "did you mean vectorized"),
         ("emit --target b590", "b580"),
-        ("emit --dtype f32", "bf16"),
+        ("emit --dtype f8", "bf16"),
         ("emit --set auto_kk=8", "auto_k"),
         ("emit --sizes 0 8 8", "m must be a whole number from 1 up"),
         ("emit --sizes 8 -8 8", "n must be a whole number from 1 up"),
@@ -104,7 +104,7 @@ def test_a_payload_comes_from_standard_input():
 
 
 def test_a_failure_inside_mlir_names_the_stage_and_keeps_its_input(monkeypatch):
-    monkeypatch.setattr(lowering_stages, "distribute", lambda module, _: run_passes(module, "nope"))
+    monkeypatch.setitem(STEPS, "xevm", [*STEPS["xevm"][:3], lambda top, _: run_passes(top, "nope")])
     done = cli("emit", *SMALL)
     assert done.returncode == 1
     assert "Traceback" not in done.stderr

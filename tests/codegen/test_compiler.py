@@ -63,20 +63,20 @@ def test_a_hit_in_another_process_loads_no_compiler(empty_cache):
 
 def test_the_key_holds_all_that_can_change_a_kernel(monkeypatch):
     (params,) = defaults(SMALL)
-    job = compiler.Job(SMALL.dispatches[0].spec, params, "f", DEFAULT_TARGET)
+    unit = compiler.Unit(SMALL.dispatches[0].spec, params, "f", DEFAULT_TARGET)
     relu = load_payload(Matmul(32, 32, 32, activation="relu")).program.dispatches[0].spec
     others = [
-        job._replace(spec=relu),
-        job._replace(name="g"),
-        job._replace(target=TARGETS["pvc"]),
-        job._replace(target=replace(DEFAULT_TARGET, cores=1)),
-        *(job._replace(params=Params({**params, key: params[key] + 1})) for key in params),
+        unit._replace(spec=relu),
+        unit._replace(name="g"),
+        unit._replace(target=TARGETS["pvc"]),
+        unit._replace(target=replace(DEFAULT_TARGET, cores=1)),
+        *(unit._replace(params=Params({**params, key: params[key] + 1})) for key in params),
     ]
-    keys = {each.key for each in [job, *others]}
+    keys = {each.key for each in [unit, *others]}
     assert len(keys) == 1 + len(others)
-    assert job._replace(params=Params(dict(reversed(list(params.items()))))).key == job.key
+    assert unit._replace(params=Params(dict(reversed(list(params.items()))))).key == unit.key
     monkeypatch.setattr(compiler, "fingerprint", lambda: "another compiler")
-    assert job.key not in keys
+    assert unit.key not in keys
 
 
 def test_the_fingerprint_follows_our_source_and_the_tools(tmp_path, monkeypatch):
@@ -130,8 +130,8 @@ def test_a_crash_in_a_worker_is_an_error_that_names_the_kernel(in_workers):
 
 def test_an_error_leaves_a_worker_with_its_stage_and_its_ir(monkeypatch):
     monkeypatch.setattr(lowering, "serialize", lambda *_: int("no SPIR-V"))
-    job = compiler.Job(SMALL.dispatches[0].spec, *defaults(SMALL), "f", DEFAULT_TARGET)
-    error = pickle.loads(pickle.dumps(compiler.Compiler().compile(job)))
+    unit = compiler.Unit(SMALL.dispatches[0].spec, *defaults(SMALL), "f", DEFAULT_TARGET)
+    error = pickle.loads(pickle.dumps(compiler.UnitCompiler().compile(unit)))
     assert error.stage == "spirv" and "gpu.module" in error.ir_path.read_text()
     error.ir_path.unlink()
 

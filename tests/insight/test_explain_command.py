@@ -11,16 +11,30 @@ import pytest
 from matmuls import B580, tiles
 from matplotlib.image import imread
 from support import CASES, ROOT, cli, cli_process
-from xeschedule.params.files import TunedEntry, write_tuned
+from xeschedule.params.files import write_tuned
 
-from xeschedule.insight.advice import Case, advise
+from xeschedule.driver.given import entry_for
+from xeschedule.insight.matmul.advice import advise
+from xeschedule.insight.matmul.case import Case
+from xeschedule.kinds.matmul.builders import program_of
 from xeschedule.kinds.matmul.defaults import choose
 from xeschedule.kinds.matmul.problem import Matmul
+from xeschedule.kinds.registry import KINDS
+from xeschedule.params.tuned import write_tuned
 from xeschedule.targets import TARGETS
 
 SMALL = ("--sizes", 64, 64, 64)
 LARGE = Matmul(4096, 4096, 4096)
 MLP = CASES / "pytorch" / "mlp_bf16.mlir"
+MIXED = """
+!H = tensor<128x128xf16>
+!D = tensor<128x128xf64>
+func.func @f(%a: !H, %b: !H, %c: !H, %x: !D, %y: !D, %z: !D) -> (!H, !D) {
+  %1 = linalg.matmul ins(%a, %b : !H, !H) outs(%c : !H) -> !H
+  %2 = linalg.matmul ins(%1, %b : !H, !H) outs(%c : !H) -> !H
+  %3 = linalg.matmul ins(%x, %y : !D, !D) outs(%z : !D) -> !D
+  return %2, %3 : !H, !D
+}"""
 
 
 @pytest.fixture
@@ -73,7 +87,8 @@ def test_json_of_a_known_kernel(ocloc):
 
 def test_origins_and_notes_in_an_ascii_locale_with_no_tools(no_ocloc, tmp_path):
     problem, path = Matmul(64, 64, 64), tmp_path / "tuned-\u00e9.yaml"
-    write_tuned(path, [TunedEntry(problem, B580, choose(problem, B580, {}), 1.0, "estimated")])
+    spec = program_of(problem).dispatches[0].spec
+    write_tuned(path, [entry_for(spec, B580, choose(problem, B580, {}), 1.0, "estimated")], KINDS)
     words = (*SMALL, "--params", path, "--set", "auto_group_m=2")
     origins = explain(*words, "--json")["origins"]
     assert (origins["auto_k"], origins["auto_group_m"]) == ("tuned", "given")
@@ -81,6 +96,7 @@ def test_origins_and_notes_in_an_ascii_locale_with_no_tools(no_ocloc, tmp_path):
     done = cli_process("explain", *words, env=environment)
     assert done.returncode == 0, done.stderr
     assert "rest on estimated times" in " ".join(done.stdout.split())
+    assert "the entry for 64x64x64 f16->f32" in " ".join(done.stdout.split())
     assert "no ocloc" in done.stdout
     assert max(map(len, done.stdout.splitlines())) <= 80
 
@@ -92,6 +108,40 @@ def test_a_broken_ocloc_costs_only_its_counts(no_ocloc, tmp_path):
     result = explain(*SMALL, "--json")
     assert result["native"] is None
     assert "unknown device" in result["notes"][0]
+
+
+def test_a_module_opens_with_a_table_of_its_kernels(no_ocloc, tmp_path):
+    (tmp_path / "m.mlir").write_text(MIXED)
+    table, *screens = explain(tmp_path / "m.mlir").split("\n\n")
+    assert table.startswith("f: 3 kernels, 2 distinct") and len(screens) == 2
+    assert max(map(len, table.splitlines())) <= 80
+    rows = [line.split() for line in table.splitlines() if re.match(r" +\d+ +\d+ ", line)]
+    assert [row[:5] for row in rows] == [
+        ["1", "2", "matmul", "131", "kB"],  # four matrices of 128x128 f16
+        ["3", "1", "generic", "524", "kB"],
+    ]
+    assert sum(int(row[7].rstrip("%")) for row in rows) == 100
+    note = "kernel 3 is a generic kernel, and multiplies for 4.19 MFLOP: the matrix engines cannot"
+    assert note in " ".join(table.split())
+
+    kernels = explain(tmp_path / "m.mlir", "--json")["kernels"]
+    assert [(each["number"], each["matmul"]) for each in kernels] == [(1, 1), (2, 2), (3, None)]
+    assert kernels[0].keys() == kernels[2].keys()
+    assert explain(tmp_path / "m.mlir", "--json", "--kernel", 3)["kernels"] == kernels[2:]
+    done = cli("explain", tmp_path / "m.mlir", "--kernel", 3, "--plot", tmp_path / "p.svg")
+    assert done.returncode == 2 and "matmuls only, and kernel 3 is generic" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "words", ["--sizes 1 4096 4096", "--op attention --sizes 1 8192 128 --heads 32"]
+)
+def test_a_kernel_that_memory_bounds_is_given_in_bytes(no_ocloc, words):
+    result = explain(*words.split(), "--json")
+    assert result["estimate"]["bound"] == "memory"
+    assert result["gbps"] == pytest.approx(
+        result["bytes"] / result["estimate"]["seconds"] / 1e9, 0.01
+    )
+    assert f"{result['gbps']:.0f} GB/s" in explain(*words.split())
 
 
 def test_several_matmuls(no_ocloc, tmp_path):
@@ -158,7 +208,8 @@ def test_advice_on_a_counted_spill_removes_it(ocloc):
 
 
 def test_advice_is_printed_as_options(no_ocloc):
-    text = explain("--params", ROOT / "params" / "4096-small-grf.yaml")
+    """K has a prime number of steps, so the spare subgroups cannot take those of later steps."""
+    text = explain("--params", ROOT / "params" / "4096-small-grf.yaml", "--sizes", 4096, 4096, 4064)
     assert "A is prefetched twice" in text
     assert text.splitlines()[-1].split() == ["--set", "auto_prefetch_a_d0=4"]
 

@@ -5,8 +5,8 @@ import json
 import pytest
 from support import ROOT, cli
 
-from xeschedule.insight.conversions import Layout
-from xeschedule.insight.layouts.files import Conversion, read_conversions
+from xeschedule.insight.conversions import Conversion, Layout
+from xeschedule.insight.layouts.files import read_conversions
 
 WANTED = Conversion(
     "conversion 1", (32, 16), "f16", Layout(inst_data=(32, 16)), Layout(inst_data=(8, 16))

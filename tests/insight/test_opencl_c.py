@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from matmuls import B580, TYPES, cpu_session, tiles
+from graphs import Builder, matmul
+from matmuls import B580, TYPES, cpu_session, draw, tiles, with_epilogue
 from support import CASES, ROOT, cli, need_tool
-from test_kernel_properties import draw
 
 from xeschedule import Matmul
 from xeschedule.codegen.compiler import build_program
@@ -19,9 +19,10 @@ from xeschedule.driver.loading import load_payload
 from xeschedule.errors import CompileError, UnsupportedError
 from xeschedule.insight.opencl_c import render_build, table
 from xeschedule.kinds.matmul.builders import program_of
-from xeschedule.kinds.matmul.epilogue import SCALAR_OPS, Chain
+from xeschedule.kinds.matmul.epilogue import SCALAR_OPS
 from xeschedule.params.request import Request
-from xeschedule.program.buffers import Buffer, View
+from xeschedule.program.expr import collect
+from xeschedule.program.ops import PREDICATES, Op, apply, arith, compare, convert, number
 from xeschedule.verify.data import realistic_inputs
 
 DRAWS = int(os.environ.get("XESCHEDULE_DRAWS", "6"))
@@ -36,6 +37,12 @@ PROBLEMS = {
         tiles(32, 32, 16, 16, 32),
     ),
     "grouped": (Matmul(120, 100, 32, accumulate=False), tiles(24, 48, 24, 48, 32, group_m=2)),
+    "split K": (Matmul(16, 32, 256, bias=True), SMALL | tiles(split_k=2)),
+    "split K, one step": (Matmul(16, 32, 32), SMALL | tiles(split_k=2)),
+    "one row": (Matmul(1, 64, 256, bias=True), tiles(8, 32, 8, 16, 32, split_k=2)),
+    "three rows": (Matmul(3, 32, 64, dtype="bf16"), tiles(8, 32, 8, 16, 32)),
+    "merged prefetches": (Matmul(32, 64, 256), tiles(32, 64, 16, 16, 32, 16, 32, 32, 16, 16, 32)),
+    "in step": (Matmul(32, 32, 128), SMALL | tiles(barrier=1, keep_descriptors=1)),
 }
 MODULES = ["pytorch/mlp_bf16", "exports/vectors", "exports/tril", "exports/clamp_bf16"]
 if DRAWS > 30:
@@ -63,9 +70,9 @@ def assert_same_bits(build, special=(), any_nan=False):
     results = []
     for texts in ({}, sources):
         session.upload(inputs)
-        for kernel in build.kernels:
-            session.launch(session.load(kernel, texts.get(kernel.launch.name)))
-        results.append(session.download(layer.out.buffer for layer in program.layers))
+        for launch in build.launches:
+            session.launch(session.load(launch, texts.get(launch.name)))
+        results.append(session.download(n for each in program.dispatches for n in each.writes))
     for name, want in results[0].items():
         got, bits = results[1][name], f"u{want.itemsize}"
         assert want.tobytes() != inputs[name].tobytes()
@@ -76,8 +83,8 @@ def assert_same_bits(build, special=(), any_nan=False):
 
 
 def assert_no_scratch(build, sources):
-    for kernel in build.kernels:
-        stats = build_native(kernel.launch, B580, sources[kernel.launch.name]).stats
+    for launch in (each for each in build.launches if each.kind == "matmul"):
+        stats = build_native(launch, B580, sources[launch.name]).stats
         assert stats.dpas > 0
         assert stats.scratch_bytes == 0
 
@@ -113,79 +120,90 @@ def test_the_loop_is_not_unrolled_until_it_spills(sizes, ocloc):
     assert_no_scratch(build, render_build(build))
 
 
-def with_epilogue(dtype, steps, rows):
-    """Row r of the output is the r-th of `steps(chain, x, y)`, on matrices x and y."""
-    chain = Chain()
-    x, y = (chain.add("input", dtype=dtype, value=index) for index in range(2))
-    row = chain.add("input", value=2)
-    total = 0
-    for index, value in enumerate(steps(chain, x, y)):
-        wide = value if chain.steps[value].dtype == "f32" else chain.add("arith.extf", value)
-        is_its_row = chain.add("arith.cmpf", row, chain.constant(index), dtype="i1", value=1)
-        total = chain.add("arith.select", is_its_row, wide, total)
-        assert index < rows
-    numbers = np.arange(rows, dtype=np.float32)
-    program = program_of(Matmul(rows, 128, 32, accumulate=False))
-    buffers = {name: Buffer(name, (rows, 128), dtype, "read") for name in "xy"}
-    buffers["step"] = Buffer("step", (rows,), "f32", "read", data=numbers)
-    views = View("x", "mn"), View("y", "mn"), View("step", "m")
-    layer = replace(program.layers[0], inputs=views, epilogue=tuple(chain.steps))
-    return built(replace(program, buffers=program.buffers | buffers, layers=(layer,)), SMALL)
+def with_steps(dtype, steps, rows):
+    """Row r of the output is the r-th of `steps(sum, x, y)`, on matrices x and y."""
+
+    def epilogue(total, x, y):
+        row, result = (
+            apply("arith.sitofp", "f32", apply("arith.index_cast", "i32", x.indices[0])),
+            total,
+        )
+        for index, value in enumerate(steps(total, x, y)):
+            is_its_row = compare("oeq", row, number(index, "f32"))
+            result = arith("select", is_its_row, convert(value, "f32"), result)
+            assert index < rows
+        return result
+
+    return built(with_epilogue(Matmul(rows, 128, 32), epilogue, [("mn", dtype)] * 2), SMALL)
 
 
 @pytest.mark.parametrize("dtype", TYPES)
 def test_every_scalar_op_has_the_same_bits(dtype):
     binary = r"arith\.(add|sub|mul|div|m\w+)f|math\.(powf|atan2|copysign)"
 
-    def steps(chain, x, y):
+    def steps(total, x, y):
         for op in sorted(SCALAR_OPS):
             if re.fullmatch(binary, op):
-                yield chain.add(op, x, y, dtype=dtype)
+                yield apply(op, dtype, x, y)
             elif op.startswith("math.") or op == "arith.negf":
-                yield chain.add(op, *([x, y, x] if op == "math.fma" else [x]), dtype=dtype)
-        wide = chain.add("arith.cmpf", 0, chain.constant(0.25), dtype="i1", value=2)
-        tests = [chain.add("arith.cmpf", x, y, dtype="i1", value=n) for n in range(16)]
-        tests += [chain.add(f"arith.{op}i", tests[2], wide, dtype="i1") for op in ("and", "or")]
-        true = chain.constant(1, "i1")
-        tests += [chain.add("arith.xori", wide, each, dtype="i1") for each in (tests[4], true)]
-        tests.append(chain.add("arith.select", wide, tests[2], tests[12], dtype="i1"))
+                yield apply(op, dtype, *([x, y, x] if op == "math.fma" else [x]))
+        wide = compare("ogt", total, number(0.25, "f32"))
+        tests = [compare(predicate, x, y) for predicate in PREDICATES["arith.cmpf"]]
+        tests += [arith(op, tests[2], wide) for op in ("andi", "ori")]
+        tests += [arith("xori", wide, each) for each in (tests[4], number(1, "i1"))]
+        tests.append(arith("select", wide, tests[2], tests[12]))
         for test in tests:
-            yield chain.add("arith.select", test, x, chain.constant(7, dtype), dtype=dtype)
-        for number in (-np.inf, np.nan, -0.0, 1e-7, 0.1):
-            yield chain.add("arith.subf", chain.constant(number, dtype), x, dtype=dtype)
+            yield arith("select", test, x, number(7, dtype))
+        for value in (-np.inf, np.nan, -0.0, 1e-7, 0.1):
+            yield arith("subf", number(value, dtype), x)
         # LLVM has shortcuts for these, which round otherwise than pow.
-        for number in (2, 3, 0.5, -0.5, -1, 0.25, 8, 10):
-            operands = x, chain.constant(number, dtype)
-            yield chain.add("math.powf", *operands, dtype=dtype)
-            yield chain.add("math.powf", *reversed(operands), dtype=dtype)
+        for value in (2, 3, 0.5, -0.5, -1, 0.25, 8, 10):
+            yield apply("math.powf", dtype, x, number(value, dtype))
+            yield apply("math.powf", dtype, number(value, dtype), x)
         for narrow in ("f16", "bf16"):
-            yield chain.add("arith.truncf", 0, dtype=narrow)
+            yield convert(total, narrow)
 
-    build = with_epilogue(dtype, steps, 96)
-    assert {step.op for step in build.kernels[0].layer.epilogue} >= SCALAR_OPS
-    sources = assert_same_bits(build, special="xy", any_nan=True)
+    build = with_steps(dtype, steps, 96)
+    (kernel,) = build.kernels
+    assert {op.name for op in collect(Op, *kernel.dispatch.spec.results)} >= SCALAR_OPS
+    sources = assert_same_bits(build, special=("x0", "x1"), any_nan=True)
     if dtype == "f16":  # which has masks of both widths
         need_tool("ocloc")
         assert build_native(build.kernels[0].launch, B580, *sources.values()).stats.dpas
 
 
 def test_a_long_epilogue_that_uses_each_value_twice_is_written_once():
-    def steps(chain, x, y):
+    def steps(total, x, y):
         for _ in range(400):
-            x = chain.add("arith.mulf", x, chain.add("arith.addf", x, y))
+            x = arith("mulf", x, arith("addf", x, y))
         yield x
 
-    (source,) = render_build(with_epilogue("f32", steps, 16)).values()
+    (source,) = render_build(with_steps("f32", steps, 16)).values()
     assert source.count(" * (") == 400
 
 
 def test_a_vector_that_is_also_the_output_is_read_before_any_store():
     program = program_of(Matmul(1, 32, 32, bias=True, accumulate=False))
-    layer = replace(program.layers[0], inputs=(View("c", "n"),))
+    (dispatch,) = program.dispatches
+    aliased = replace(
+        dispatch, buffers=tuple(name.replace("bias", "c") for name in dispatch.buffers)
+    )
     buffers = {name: program.buffers[name] for name in "abc"}
-    build = built(replace(program, buffers=buffers, layers=(layer,)), tiles(8, 32, 8, 32, 32))
+    build = built(replace(program, buffers=buffers, dispatches=(aliased,)), tiles(8, 32, 8, 32, 32))
     (source,) = assert_same_bits(build).values()
     assert source.rindex("[") < source.index("_block_write_")
+
+
+def test_equal_kernels_share_one_source_that_names_no_buffer():
+    builder = Builder()
+    x, w = builder.argument(32, 32)[0], builder.argument(32, 32)[0]
+    (source,) = assert_same_bits(built(builder.finish(matmul(matmul(x, w), w)))).values()
+    assert "global half* b," in source and "arg" not in source.replace("large", "")
+
+
+def test_other_kinds_have_no_c_and_that_is_said(tmp_path):
+    done = cli("compile", "--op", "attention", "--sizes", 64, 64, 64, "--opencl-c", "-o", tmp_path)
+    assert done.returncode == 2 and "for matmuls only" in done.stderr
 
 
 def test_offsets_beyond_32_bits_are_wide():

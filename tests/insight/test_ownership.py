@@ -1,5 +1,7 @@
 """What explain counts and draws, against the messages that a kernel sends on the CPU."""
 
+import itertools
+import math
 from collections import Counter, defaultdict
 from dataclasses import replace
 
@@ -8,15 +10,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from matmuls import B580, cpu_session, tiles
 
-from xeschedule.codegen.compiler import compile_layer
+from xeschedule.codegen.compiler import build_program
 from xeschedule.insight.conversions import Block, Movement
-from xeschedule.insight.fill import Fill
-from xeschedule.insight.ownership import read_ownership
-from xeschedule.insight.picture import owners
+from xeschedule.insight.matmul.case import Case
+from xeschedule.insight.matmul.ownership import read_ownership
+from xeschedule.insight.matmul.picture import owners
 from xeschedule.kinds.matmul.builders import program_of
 from xeschedule.kinds.matmul.defaults import choose
-from xeschedule.kinds.matmul.problem import ITEM_BYTES, Matmul
+from xeschedule.kinds.matmul.problem import Matmul
 from xeschedule.kinds.matmul.rules import dpas_per_step
+from xeschedule.kinds.registry import kind_of
+from xeschedule.program.dtypes import ITEM_BYTES
 
 CASES = {
     "small": (Matmul(64, 64, 64), tiles(32, 64, 16, 32, 32)),
@@ -42,6 +46,9 @@ CASES = {
         Matmul(32, 32, 64),
         tiles(16, 32, 16, 32, 32, 8, 16, 16, 16, 8, 16, 8, 32),
     ),
+    "split K": (Matmul(32, 32, 256), tiles(32, 32, 16, 16, 32, split_k=2)),
+    "two rows": (Matmul(2, 32, 64), tiles(8, 32, 8, 16, 32)),
+    "merged prefetches": (Matmul(32, 64, 256), tiles(32, 64, 16, 16, 32, 16, 32, 32, 16, 16, 32)),
     "one step": (Matmul(64, 64, 32), tiles(32, 32, 16, 16, 32)),
     "no prefetch of A": (
         Matmul(64, 64, 64),
@@ -52,7 +59,7 @@ CASES = {
 
 def lowered(problem, values):
     program, params = program_of(problem), choose(problem, B580, values)
-    return program, params, read_ownership(program, 0, params, B580)
+    return program, params, read_ownership(program.dispatches[0].spec, params, B580)
 
 
 def traced(program, kernel, groups):
@@ -66,33 +73,51 @@ def traced(program, kernel, groups):
     return sent
 
 
+def corner(kernel, group):
+    spec = kernel.dispatch.spec
+    tile = kind_of(spec).tile_of(spec, kernel.params, group)
+    return tile["m"].start, tile["n"].start
+
+
 def predicted(owned, kernel, groups):
+    """By the layouts alone, which leave out an A that goes through SLM."""
+
     def add(key, tile, origin):
-        for block in tile.instructions(key[1]):
+        for block in tile.blocks(key[1]):
             offset = tuple(map(sum, zip(origin, block.offset, strict=True)))
             sent[key][Block(offset, block.shape)] += 1
 
-    sent = defaultdict(Counter)
-    for group in groups:
-        _, row, column = kernel.tile_of(group)
-        for subgroup in range(owned.subgroups):
-            for access in ("read", "write"):
-                add((group, subgroup, "c", access), owned.c, (row, column))
-            for name, operand in owned.operands.items():
-                for step in range(owned.steps + operand.distance):
-                    k = step * kernel.params.k
-                    origin = (row, k) if name == "a" else (k, column)
-                    origin = origin[::-1] if operand.transposed else origin
-                    if step < owned.steps:
-                        add((group, subgroup, name, "read"), operand.load, origin)
-                    if operand.prefetch:
-                        add((group, subgroup, name, "prefetch"), operand.prefetch, origin)
+    sent, params = defaultdict(Counter), kernel.params
+    for group, subgroup in itertools.product(groups, range(params.subgroups)):
+        (row, column), (part, place) = corner(kernel, group), divmod(subgroup, owned.subgroups)
+        for access in ("read", "write") if part == 0 else ():
+            add((group, subgroup, "c", access), owned.c, (row, column))
+        for name, operand in owned.operands.items():
+            turn = place // operand.prefetch.layout.subgroups if operand.prefetch else 0
+            for step in range(owned.steps + operand.distance):
+                k = (part * owned.steps + step) * params.k
+                origin = (row, k) if name == "a" else (k, column)
+                origin = origin[::-1] if operand.transposed else origin
+                if step < owned.steps and not operand.staged:
+                    add((group, subgroup, name, "read"), operand.load, origin)
+                is_its_turn = (step - operand.distance - turn) % operand.span == 0
+                if operand.prefetch and (step < operand.distance or is_its_turn):
+                    add((group, subgroup, name, "prefetch"), operand.prefetch, origin)
     return sent
 
 
-def elements(blocks):
+def elements(blocks, rows=math.inf):
     """How often each run of 16 columns is touched, whatever the messages."""
-    return Counter(run for block in blocks.elements() for run in block.split((1, 16)))
+    runs = (run for block in blocks.elements() for run in block.split((1, 16)))
+    return Counter(run for run in runs if run.offset[0] < rows)
+
+
+def agree(sent, want, rows=math.inf):
+    """In the first so many rows of A, since those past a small M are not loaded."""
+    limits = {key: rows if key[2:] == ("a", "read") else math.inf for key in want}
+    return all(
+        elements(sent[key], most) == elements(want[key], most) for key, most in limits.items()
+    )
 
 
 def sample(kernel):
@@ -119,37 +144,38 @@ def test_ownership_agrees_on_drawn_tiles(problem, subgroup, grid):
 
 def assert_agrees(problem, values):
     program, params, owned = lowered(problem, values)
-    kernel = compile_layer(program, 0, params, B580)
+    kernel = build_program(program, [params], B580).kernels[0]
     sent, want = traced(program, kernel, sample(kernel)), predicted(owned, kernel, sample(kernel))
-    assert sent.keys() == want.keys()
-    for key in want:
-        assert elements(sent[key]) == elements(want[key]), key
-        # Before the loop, one message may take the prefetches of two steps.
-        if key[3] != "prefetch" or owned.operands[key[2]].distance == 1:
-            assert sent[key] == want[key], key
+    assert agree(sent, want, problem.m if problem.m <= 4 and not problem.transpose_a else math.inf)
+    others = {key[2:] for key in sent.keys() - want.keys()}
+    assert others <= {("c", "read"), ("a", "read") if owned.a.staged else None}
 
-    for name, operand in owned.operands.items():
-        planned = params.operand(name, operand.transposed)
-        loads = [block.shape for block in operand.load.instructions(0)]
-        assert loads == [planned.load] * planned.load_messages
-        if operand.prefetch:  # Neighbouring shares of one subgroup may be joined as well.
-            assert len(operand.prefetch.instructions(0)) <= planned.prefetch_messages
+    for group, subgroup, name, access in sent:
+        shapes = Counter(block.shape for block in sent[group, subgroup, name, access].elements())
+        operand = owned.operands.get(name)
+        if operand and access == "read":  # SLM is filled one step ahead.
+            assert shapes == Counter(operand.loads * (owned.steps + operand.staged))
+        elif operand:  # Before the loop, one message may take the prefetches of two steps.
+            in_loop = Counter(operand.prefetches * (owned.steps // operand.span))
+            before = sum(math.prod(each) for each in (shapes - in_loop).elements())
+            assert shapes >= in_loop
+            assert before == operand.distance * sum(map(math.prod, operand.prefetches))
     assert owned.dpas == dpas_per_step(params.sg_d0, params.sg_d1, params.k)
     assert all(each.movement is Movement.NONE for each in owned.conversions)
-    fill, (columns, rows, batch) = Fill(problem, params, B580), kernel.launch.groups
-    assert fill.grid == (batch, rows, columns)
+    columns, rows, batch = kernel.launch.groups
+    assert Case(problem, params, B580).grid == (batch, rows, columns)
     for turn in range(rows * columns):
-        _, row, column = kernel.tile_of((turn % columns, turn // columns, 0))
-        assert fill.turn(row // params.wg_d0, column // params.wg_d1) == turn
+        row, column = corner(kernel, (turn % columns, turn // columns, 0))
+        assert params.turn_of(row // params.wg_d0, column // params.wg_d1, rows, columns) == turn
 
 
 @pytest.mark.parametrize("case", ["prefetched twice", "transposed", "not powers of two"])
 def test_the_pictures_labels_name_the_subgroups_that_touch_each_block(case):
     program, params, owned = lowered(*CASES[case])
-    sent = traced(program, compile_layer(program, 0, params, B580), [(0, 0, 0)])
+    sent = traced(program, build_program(program, [params], B580).kernels[0], [(0, 0, 0)])
     drawn = [("c", "write", owned.c, False)]
     for name, each in owned.operands.items():
-        drawn += [(name, "read", each.load, each.transposed)]
+        drawn += [] if each.staged else [(name, "read", each.load, each.transposed)]
         drawn += [(name, "prefetch", each.prefetch, each.transposed)]
     for name, access, tile, transposed in drawn:
         touched = [elements(sent[(0, 0, 0), n, name, access]) for n in range(owned.subgroups)]
@@ -161,11 +187,11 @@ def test_the_pictures_labels_name_the_subgroups_that_touch_each_block(case):
 
 def test_the_comparison_notices_a_wrong_order():
     program, params, owned = lowered(*CASES["small"])
-    kernel = compile_layer(program, 0, params, B580)
+    kernel = build_program(program, [params], B580).kernels[0]
     wrong = replace(owned, c=replace(owned.c, layout=replace(owned.c.layout, order=(0, 1))))
     sent = traced(program, kernel, [(0, 0, 0)])
-    assert sent == predicted(owned, kernel, [(0, 0, 0)])
-    assert sent != predicted(wrong, kernel, [(0, 0, 0)])
+    assert agree(sent, predicted(owned, kernel, [(0, 0, 0)]))
+    assert not agree(sent, predicted(wrong, kernel, [(0, 0, 0)]))
 
 
 @pytest.mark.parametrize(
@@ -178,4 +204,4 @@ def test_the_comparison_notices_a_wrong_order():
     ],
 )
 def test_each_live_conversion_is_listed_once(problem, values, operands):
-    assert "".join(each.operand for each in lowered(problem, values)[2].conversions) == operands
+    assert "".join(each.name for each in lowered(problem, values)[2].conversions) == operands

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import importlib.util
 import sys
 from pathlib import Path
 
@@ -50,6 +51,9 @@ def main(args: argparse.Namespace) -> int:
     request, target, payload = request_of(args), get_target(args.target), payload_of(args)
     params = choose_for_program(payload.program, target, request, stock=args.schedule)
 
+    if stage < position("xevm"):
+        _defer_import("mlir.dialects.llvm")
+
     from xeschedule.driver.lower import lower_payload
     from xeschedule.driver.standalone import normalized, standalone_text
 
@@ -73,3 +77,12 @@ def main(args: argparse.Namespace) -> int:
     else:
         sys.stdout.write(text)
     return 0
+
+
+def _defer_import(name: str) -> None:
+    """Until the module is used. A plan imports the steps of every stage, reached or not."""
+    if name not in sys.modules and (spec := importlib.util.find_spec(name)) and spec.loader:
+        spec.loader = importlib.util.LazyLoader(spec.loader)
+        module = sys.modules[name] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+        setattr(sys.modules[spec.parent], name.rpartition(".")[2], module)

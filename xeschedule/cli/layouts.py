@@ -27,7 +27,7 @@ def main(args: argparse.Namespace) -> int:
     conversions, target = read_conversions(args.file), get_target(args.target)
 
     from xeschedule.insight.layouts import report
-    from xeschedule.insight.layouts.trial import try_conversion
+    from xeschedule.insight.layouts.findings import try_conversion
     from xeschedule.runtime.devices import select_device
 
     device = select_device(args.device, target)
@@ -35,17 +35,17 @@ def main(args: argparse.Namespace) -> int:
         target = device.target or target
     if not find_tool("ocloc"):
         notice("instructions are not counted without ocloc; `xeschedule doctor` says how to get it")
-    trials = []
+    findings = []
     try:
         for conversion in conversions:
-            trials.append(try_conversion(conversion, target, device))
+            findings.append(try_conversion(conversion, target, device))
             if not args.json:
-                print(report.as_text(trials[-1]), end="\n\n", flush=True)
+                print(report.as_text(findings[-1]), end="\n\n", flush=True)
     finally:  # A device that hangs does not take the earlier results with it.
-        if trials and args.json:
-            print(json.dumps(report.as_json(trials, target, device), indent=2))
-        elif trials:
-            print(report.summary(trials, target, device))
-    if wrong := [str(n) for n, trial in enumerate(trials, 1) if trial.outcome == "wrong"]:
+        if findings and args.json:
+            print(json.dumps(report.as_json(findings, target, device), indent=2))
+        elif findings:
+            print(report.summary(findings, target, device))
+    if wrong := [str(n) for n, finding in enumerate(findings, 1) if finding.outcome == "wrong"]:
         raise WrongResultError(f"the data did not come through conversion {', '.join(wrong)}")
     return 0

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import argparse
+import atexit
 import errno
+import gc
 import importlib
 import io
 import os
@@ -24,8 +26,8 @@ COMMANDS = {
     "compile": "write SPIR-V and launch.json to a folder",
     "run": "run the kernel and check it; time it on a GPU",
     "tune": "search the auto_* parameters",
-    "explain": "say what a kernel does and what limits it",
-    "layouts": "check and cost the layout conversions listed in a file",
+    "explain": "say what each kernel does and what limits it",
+    "layouts": "check and cost conversions between the layouts of a matmul's tiles",
     "cache": "show or empty the cache of compiled kernels",
     "doctor": "list the tools and devices found, and how to get the missing ones",
 }
@@ -70,7 +72,7 @@ def build_parser(words: Sequence[str]) -> Parser:
     """Only the command in `words` gets its options, so that no other is imported."""
     parser = Parser(
         prog="xeschedule",
-        description="Schedule, compile, check and tune matmuls for Intel GPUs with MLIR.",
+        description="Schedule, compile, check and tune linalg for Intel GPUs with MLIR.",
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"xeschedule {__version__}")
@@ -89,6 +91,9 @@ def build_parser(words: Sequence[str]) -> Parser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:  # The process is ours. Imports make most of its objects, and no garbage.
+        gc.set_threshold(500_000)
+        atexit.register(gc.freeze)
     words = list(sys.argv[1:] if argv is None else argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

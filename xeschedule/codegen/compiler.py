@@ -36,7 +36,7 @@ KERNELS_PER_WORKER = 4  # Starting a worker takes about as long as two kernels.
 Progress = Callable[[int, int], object]  # the kernels compiled so far, and how many were missing
 
 
-class Job(NamedTuple):
+class Unit(NamedTuple):
     spec: KernelSpec
     params: Params
     name: str
@@ -88,21 +88,21 @@ def compile_parts(
     parts: Iterable[Part], target: Target, progress: Progress | None = None
 ) -> dict[str, Binary]:
     """By the names of their functions. Their specs may have symbols."""
-    jobs = [Job(part.dispatch.spec, part.params, part.function, target) for part in parts]
-    return _compile({job.name: job for job in jobs}.values(), progress)
+    units = [Unit(part.dispatch.spec, part.params, part.function, target) for part in parts]
+    return _compile({unit.name: unit for unit in units}.values(), progress)
 
 
 def compile_spec(spec: KernelSpec, params: Params, name: str, target: Target) -> Binary:
-    return _compile([Job(spec, params, name, target)])[name]
+    return _compile([Unit(spec, params, name, target)])[name]
 
 
-def _compile(jobs: Iterable[Job], progress: Progress | None = None) -> dict[str, Binary]:
+def _compile(units: Iterable[Unit], progress: Progress | None = None) -> dict[str, Binary]:
     binaries, missing = {}, {}
-    for job in jobs:
-        if content := cache.read(job.key):
-            binaries[job.name] = pickle.loads(content)
+    for unit in units:
+        if content := cache.read(unit.key):
+            binaries[unit.name] = pickle.loads(content)
         else:
-            missing[job.name] = job
+            missing[unit.name] = unit
     if progress and missing:
         progress(0, len(missing))
     with closing(_lower_all(missing)) as results:
@@ -115,42 +115,42 @@ def _compile(jobs: Iterable[Job], progress: Progress | None = None) -> dict[str,
     return binaries
 
 
-def _lower_all(jobs: Mapping[str, Job]) -> Generator[tuple[str, Binary], None, None]:
+def _lower_all(units: Mapping[str, Unit]) -> Generator[tuple[str, Binary], None, None]:
     """In the order in which they finish. MLIR's bindings hold the GIL, so it takes processes."""
-    count = min(cores(), len(jobs) // KERNELS_PER_WORKER)
+    count = min(cores(), len(units) // KERNELS_PER_WORKER)
     if count < 2:
-        yield from ((name, _lower(job)) for name, job in jobs.items())
+        yield from ((name, _lower(unit)) for name, unit in units.items())
         return
-    pool = Pool([Worker(Compiler, threads=False) for _ in range(count)])
+    pool = Pool([Worker(UnitCompiler, threads=False) for _ in range(count)])
 
-    def remotely(job: Job) -> tuple[str, Binary]:
+    def remotely(unit: Unit) -> tuple[str, Binary]:
         with pool.borrow() as worker:
             try:
-                answer = worker.call("compile", job, deadline=math.inf)
+                answer = worker.call("compile", unit, deadline=math.inf)
             except Failure as failure:
-                raise CompileError(f"{job.name} could not be compiled: {failure}") from None
+                raise CompileError(f"{unit.name} could not be compiled: {failure}") from None
         if isinstance(answer, XeScheduleError):
             raise answer
-        return job.name, answer
+        return unit.name, answer
 
     # The pool closes first, which ends the threads' calls after an error or Ctrl-C.
     with ThreadPoolExecutor(count) as threads, closing(pool):
-        for future in as_completed([threads.submit(remotely, job) for job in jobs.values()]):
+        for future in as_completed([threads.submit(remotely, unit) for unit in units.values()]):
             yield future.result()
 
 
-def _lower(job: Job) -> Binary:
+def _lower(unit: Unit) -> Binary:
     from xeschedule.codegen.lowering import lower_spec
 
-    return lower_spec(*job)
+    return lower_spec(*unit)
 
 
-class Compiler:
+class UnitCompiler:
     """Lives in a worker."""
 
-    def compile(self, job: Job) -> Binary | XeScheduleError:
+    def compile(self, unit: Unit) -> Binary | XeScheduleError:
         """An error is returned, so that it arrives whole, with its stage and its file of IR."""
         try:
-            return _lower(job)
+            return _lower(unit)
         except XeScheduleError as error:
             return error

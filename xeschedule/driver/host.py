@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 
 from mlir import ir
-from mlir.dialects import bufferization, func, memref
+from mlir.dialects import arith, bufferization, cf, func, memref
 
 from xeschedule.errors import UnsupportedError
 from xeschedule.mlir_support import (
     attributes_of,
     body_of,
     children,
+    element_type,
     find,
+    index_constant,
     symbol_name,
 )
 from xeschedule.program.buffers import Buffer
@@ -54,7 +57,10 @@ def replace_function(
     old.erase()
 
     with ir.InsertionPoint(new.add_entry_block()):
-        arguments = [_as_memref(argument) for argument in new.arguments]
+        arguments = [
+            _viewed(_as_memref(argument), _memref_type(buffer))
+            for argument, buffer in zip(new.arguments, exposed, strict=False)
+        ]
         results = [
             memref.alloc(_memref_type(each), [], [], alignment=alignment)
             for each in exposed[len(arguments) :]
@@ -62,21 +68,61 @@ def replace_function(
         outside = dict(zip((each.name for each in exposed), arguments + results, strict=True))
         # All but the memrefs that are known to be on the device get a copy there.
         staged = [each for i, each in enumerate(exposed) if i in on_host or i >= len(arguments)]
-        internal = [each for each in program.buffers.values() if not each.is_argument]
+        homes = _homes(program, [dispatch for dispatch, _ in launches])
+        internal = [program.buffers[name] for name in dict.fromkeys(homes.values())]
         own = {each.name: _allocate(module, program, each) for each in staged + internal}
         for each in staged:
-            if each.access != "write":
+            outside[each.name] = _viewed(outside[each.name], own[each.name].type)
+            if each.access != "write" or each.strides:  # What lies between its elements stays.
                 _copy(outside[each.name], own[each.name])
-        memory = outside | own
+        memory = outside | own | {name: own[home] for name, home in homes.items()}
         for dispatch, lowered in launches:
             _inline(module, lowered, [memory[name] for name in dispatch.buffers])
         for each in staged:
             if each.access != "read":
                 _copy(own[each.name], outside[each.name])
+        statuses = {
+            each: memref.alloca(own[each.name].type, [], [])
+            for each in internal
+            if each.access == "status"
+        }
+        for each, copy in statuses.items():
+            _copy(own[each.name], copy)
         for value in own.values():
             ir.Operation.create("gpu.dealloc", [], [value])
+        for each, copy in statuses.items():
+            _raise_failures(copy, each.messages)
         types = new.type.results
         func.ReturnOp([_as_type(value, type) for value, type in zip(results, types, strict=True)])
+
+
+def _homes(program: Program, dispatches: Sequence[Dispatch]) -> dict[str, str]:
+    """For each buffer that is no argument, the one whose memory it uses.
+
+    An intermediate buffer takes over from one of the same type and padding that is dead by then.
+    """
+    last = {name: at for at, each in enumerate(dispatches) for name in each.buffers}
+    homes: dict[str, str] = {}
+    vacant: dict[object, list[str]] = defaultdict(list)
+    for at, dispatch in enumerate(dispatches):
+        used = [program.buffers[name] for name in dict.fromkeys(dispatch.buffers)]
+        forms = {each: (each.access, each.dtype, each.shape, each.padded_shape) for each in used}
+        for each, form in forms.items():
+            if not each.is_argument and each.name not in homes:
+                homes[each.name] = vacant[form].pop() if vacant[form] else each.name
+        for each, form in forms.items():
+            if each.access == "scratch" and last[each.name] == at:
+                vacant[form].append(homes[each.name])
+    return homes
+
+
+def _raise_failures(status: ir.Value, messages: Iterable[str]) -> None:
+    """The kernels' run-time checks become assertions of the host."""
+    failed = memref.load(status, [index_constant(0)] * status.type.rank)
+    for number, message in enumerate(messages, 1):
+        cf.assert_(
+            arith.cmpi(arith.CmpIPredicate.ne, failed, constant(failed.type, number)), message
+        )
 
 
 def _copy(source: ir.Value, destination: ir.Value) -> None:
@@ -95,20 +141,28 @@ def _as_memref(value: ir.Value) -> ir.Value:
         return bufferization.to_buffer(type, value, read_only=True)
     if isinstance(value.type, ir.MemRefType):
         return value
+    if value.type == element_type("i1"):
+        value = arith.extui(element_type("i8"), value)
     cell = memref.alloca(ir.MemRefType.get([], value.type), [], [])
     memref.store(value, cell, [])
     return cell
 
 
 def _as_type(value: ir.Value, type: ir.Type) -> ir.Value:
+    if isinstance(type, ir.MemRefType):
+        return _viewed(value, type)
     if isinstance(type, ir.RankedTensorType):
+        value = _viewed(value, ir.MemRefType.get(type.shape, type.element_type))
         return bufferization.to_tensor(type, value, restrict=True, writable=True)
-    return value
+    scalar = memref.load(value, [])
+    memref.dealloc(value)
+    return scalar if scalar.type == type else arith.trunci(type, scalar)
 
 
 def _allocate(module: ir.Module, program: Program, buffer: Buffer) -> ir.Value:
-    """Device memory for a constant, for scratch, or for a copy of host memory."""
-    type = _memref_type(buffer)
+    """Device memory for a constant, an intermediate buffer, or a copy of host memory."""
+    flat = View.dense(buffer.dtype, buffer.allocated_shape)
+    type = memref_type(flat) if buffer.strides else _memref_type(buffer)
     segments = {"operandSegmentSizes": ir.DenseI32ArrayAttr.get([0, 0, 0])}
     memory = ir.Operation.create("gpu.alloc", [type], [], segments).result
     if buffer.data is not None:
@@ -121,7 +175,7 @@ def _allocate(module: ir.Module, program: Program, buffer: Buffer) -> ir.Value:
                 name, type, sym_visibility="private", initial_value=contents, constant=True
             )
         _copy(memref.get_global(type, name), memory)
-    elif buffer.padded_shape:
+    elif buffer.padded_shape or buffer.access == "status":
         ir.Operation.create("gpu.memset", [], [memory, constant(type.element_type, 0)])
     return memory
 
@@ -141,6 +195,10 @@ def _inline(module: ir.Module, lowered: ir.Module, memory: Sequence[ir.Value]) -
 
 
 def _viewed(memory: ir.Value, type: ir.MemRefType) -> ir.Value:
+    """The same memory as another type. Kernels take booleans as bytes, which no cast op can say."""
+    if (old := memory.type).element_type != type.element_type:
+        alike = ir.MemRefType.get(old.shape, type.element_type, old.layout)
+        memory = ir.Operation.create("builtin.unrealized_conversion_cast", [alike], [memory]).result
     if memory.type == type:
         return memory
     strides, offset = type.get_strides_and_offset()

@@ -20,7 +20,7 @@ def plan_standalone(
     """The plan of a schedule that needs none of our rewrites up to `stop_at`, or an error."""
     kinds = {kind_of(each.spec) for each in payload.program.dispatches}
     if len(kinds) != 1:
-        names = " and ".join(sorted(kind.name for kind in kinds))
+        names = " and ".join(sorted(kind.name for kind in kinds)) or "none"
         raise UnsupportedError(
             f"a schedule is for one kind of kernel, and @{payload.program.name} takes {names}; "
             f"give each its own function, or {OUR_WAY}"

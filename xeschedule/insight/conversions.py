@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 import re
@@ -84,6 +85,23 @@ class Movement(Enum):
         return self is not Movement.NONE
 
 
+@dataclass(frozen=True)
+class Conversion:
+    name: str
+    shape: Shape
+    dtype: str
+    source: Layout
+    target: Layout
+
+    @property
+    def type(self) -> str:
+        return "x".join([*map(str, self.shape), self.dtype])
+
+    @functools.cached_property
+    def movement(self) -> Movement:
+        return classify(self.shape, self.source, self.target)
+
+
 def blocks_of(layout: Layout, shape: Sequence[int], subgroup: int) -> list[Block]:
     """What `xegpu-wg-to-sg-distribute` deals to a subgroup. With no sg_layout, the whole tile."""
     grid, data = _subgroup_level(layout, shape)
@@ -95,7 +113,7 @@ def blocks_of(layout: Layout, shape: Sequence[int], subgroup: int) -> list[Block
 def classify(shape: Sequence[int], source: Layout, target: Layout) -> Movement:
     """Nothing moves if each lane already holds all that it is to hold, packed alike.
 
-    A layout with no lane_layout gets the one that messages and DPAS use: a column to each lane.
+    A layout with no lane_layout gets that of 2-D block loads and DPAS: a column to each lane.
     """
     subgroups = range(max(source.subgroups, target.subgroups))
     for movement, lanes in ((Movement.SUBGROUPS, [None]), (Movement.LANES, range(LANES))):

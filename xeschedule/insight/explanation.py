@@ -1,24 +1,28 @@
-"""All that `explain` knows about one kernel."""
+"""All that `explain` knows about one kernel, of any kind."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+import math
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from xeschedule.errors import CompileError
-from xeschedule.insight.advice import Advice, Case, advise
-from xeschedule.insight.fill import Fill
-from xeschedule.insight.ownership import Conversion, Operand, Ownership, read_ownership
 from xeschedule.codegen.build import Kernel
-from xeschedule.codegen.compiler import compile_layer
+from xeschedule.codegen.compiler import build_program
 from xeschedule.codegen.counts import NativeStats
 from xeschedule.codegen.native import build_native
-from xeschedule.kinds.matmul.cost import Estimate, estimate
-from xeschedule.kinds.matmul.tiling import Tiling
+from xeschedule.driver.given import Given, given_for
+from xeschedule.errors import CompileError
+from xeschedule.insight.matmul.details import NO_DETAILS, Details, details_of
+from xeschedule.insight.overview import Usage
+from xeschedule.isolation.workers import cores
+from xeschedule.kinds.kind import Estimate
+from xeschedule.kinds.registry import kind_of
+from xeschedule.params.record import Params
 from xeschedule.params.request import Request
 from xeschedule.program.program import Program
-from xeschedule.targets import Target
+from xeschedule.targets import LANES, Target
 from xeschedule.tools import find_tool
 
 FORMAT = 1
@@ -28,108 +32,111 @@ FORMAT = 1
 class Explanation:
     kernel: Kernel
     target: Target
-    matmul: tuple[int, int]  # its number from 1, and how many the program has
-    origins: Mapping[str, str]  # of every parameter: given, tuned or default
-    ownership: Ownership
-    estimate: Estimate
+    usage: Usage  # with an estimate that heeds the counted spills
+    total: int  # the program's kernels
+    given: Given
     native: NativeStats | None
-    advice: tuple[Advice, ...]
+    details: Details | None  # of a matmul
     notes: tuple[str, ...]
 
     @property
-    def fill(self) -> Fill:
-        return Fill(self.kernel.layer.problem, self.kernel.params, self.target)
+    def estimate(self) -> Estimate:
+        return self.usage.estimate
+
+    @property
+    def description(self) -> str:
+        return kind_of(self.usage.spec).describe(self.usage.spec)
+
+    @property
+    def origins(self) -> dict[str, str]:
+        """Of every parameter: given, tuned or default."""
+        return {key: self.given.origins.get(key, "default") for key in self.kernel.params}
+
+    @property
+    def subgroups(self) -> int:
+        return math.prod(self.kernel.launch.local_size) // LANES
 
     @property
     def title(self) -> str:
-        number, total = self.matmul
-        place = f" (matmul {number} of {total})" if total > 1 else ""
-        name, problem = self.kernel.launch.name, self.kernel.layer.problem
-        return f"{name}{place}: {problem}, on {self.target.product}"
+        (first, *rest), place = self.usage.numbers, ""
+        if self.total > 1:
+            others = f", and {len(rest)} more" if rest else ""
+            place = f" (kernel {first} of {self.total}{others})"
+        return f"{self.kernel.launch.name}{place}: {self.description}, on {self.target.product}"
 
 
-def explain_layer(
-    program: Program, index: int, params: Tiling, target: Target, request: Request
-) -> Explanation:
-    problem = program.layers[index].problem
-    kernel = compile_layer(program, index, params, target)
-    notes, native = request.notes(problem, target), None
-    if find_tool("ocloc"):
-        try:
-            native = build_native(kernel.launch, target).stats
-        except (CompileError, OSError) as error:  # All the rest is still worth saying.
-            notes.append(" ".join(f"no counts from ocloc: {error}".split()))
-    scratch_bytes = native.scratch_bytes if native else None
-    advice = advise(Case(problem, params, target, scratch_bytes), request.given(problem, target))
-    origins = request.origins(problem, target)
-    return Explanation(
-        kernel=kernel,
-        target=target,
-        matmul=(index + 1, len(program.layers)),
-        origins={key: origins.get(key, "default") for key in params},
-        ownership=read_ownership(program, index, params, target),
-        estimate=estimate(problem, params, target, scratch_bytes),
-        native=native,
-        advice=tuple(advice),
-        notes=tuple(notes),
-    )
+def explain(
+    program: Program,
+    params: Sequence[Params],
+    target: Target,
+    request: Request,
+    usages: Sequence[Usage],
+) -> list[Explanation]:
+    """Compiles the kernels of these usages."""
+    places = [each.numbers[0] - 1 for each in usages]
+    # The other dispatches repeat one of these, since a lone kernel would get another name.
+    wanted = [at if at in places else places[0] for at in range(len(params))]
+    chosen = replace(program, dispatches=tuple(program.dispatches[at] for at in wanted))
+    build = build_program(chosen, [params[at] for at in wanted], target)
+    kernels = [build.kernels[at] for at in places]
+    with ThreadPoolExecutor(cores()) as threads:
+        counts = list(threads.map(lambda kernel: _counted(kernel, target), kernels))
+    explanations = []
+    for usage, kernel, (native, notes) in zip(usages, kernels, counts, strict=True):
+        spec, spill_bytes = usage.spec, native.scratch_bytes if native else None
+        given = given_for(spec, target, request)
+        estimate = kind_of(spec).estimate(spec, kernel.params, target, spill_bytes)
+        details = details_of(spec, kernel.params, target, given.values, spill_bytes)
+        if usage.warning:
+            notes.append(f"this {usage.warning}")
+        usage, all_notes = replace(usage, estimate=estimate), (*given.notes, *notes)
+        explanations.append(
+            Explanation(kernel, target, usage, len(params), given, native, details, all_notes)
+        )
+    return explanations
 
 
-def slowest(explanations: list[Explanation]) -> Explanation:
+def _counted(kernel: Kernel, target: Target) -> tuple[NativeStats | None, list[str]]:
+    try:
+        return build_native(kernel.launch, target).stats if find_tool("ocloc") else None, []
+    except (CompileError, OSError) as error:  # All the rest is still worth saying.
+        return None, [" ".join(f"no counts from ocloc: {error}".split())]
+
+
+def slowest(explanations: Sequence[Explanation]) -> Explanation:
     return max(explanations, key=lambda each: each.estimate.seconds)
 
 
-def as_json(explanations: list[Explanation]) -> dict[str, Any]:
-    """The slowest kernel's keys stand at the top, and `kernels` has every kernel's."""
-    kernels = [_kernel(each) for each in explanations]
-    return {"format": FORMAT, **_kernel(slowest(explanations)), "kernels": kernels}
+def as_json(explanations: Sequence[Explanation], matmuls: Mapping[int, int]) -> dict[str, Any]:
+    """The slowest kernel's keys stand at the top, and `kernels` has those of every dispatch.
+
+    `matmuls` gives a dispatch's number among the matmuls.
+    """
+    runs = {number: each for each in explanations for number in each.usage.numbers}
+    kernels = [_kernel(runs[number], number, matmuls.get(number)) for number in sorted(runs)]
+    top = max(kernels, key=lambda each: each["estimate"]["seconds"], default={})
+    return {"format": FORMAT, **top, "kernels": kernels}
 
 
-def _kernel(it: Explanation) -> dict[str, Any]:
-    fill, owned = it.fill, it.ownership
+def _kernel(it: Explanation, number: int, matmul: int | None) -> dict[str, Any]:
     ratios = ("other_per_dpas", "messages_per_dpas")
+    details = it.details.as_json() if it.details else NO_DETAILS
+    launch = {"grid": it.kernel.launch.groups[::-1], "subgroups": it.subgroups}
     return {
         "kernel": it.kernel.launch.name,
-        "matmul": it.matmul[0],
-        "problem": asdict(it.kernel.layer.problem),
+        "number": number,
+        "matmul": matmul,
+        "kind": it.usage.spec.kind,
+        "description": it.description,
         "target": it.target.name,
         "params": dict(it.kernel.params),
-        "origins": dict(it.origins),
-        "launch": {
-            "grid": fill.grid,
-            "subgroups": owned.subgroups,
-            "useful": fill.useful,
-            "idle_cores": fill.idle_cores,
-            "balance": fill.balance,
-        },
-        "k_step": {
-            "steps": owned.steps,
-            "dpas": owned.dpas,
-            **{name: _operand(operand) for name, operand in owned.operands.items()},
-        },
-        "conversions": [_conversion(each) for each in owned.conversions],
+        "origins": it.origins,
+        "entry": it.given.entry or None,
+        **details,
+        "launch": launch | details["launch"],
+        "bytes": it.usage.spec.bytes_moved,
+        "gbps": it.estimate.gbps,
         "estimate": asdict(it.estimate),
         "native": it.native and asdict(it.native) | {n: getattr(it.native, n) for n in ratios},
-        "advice": [asdict(each) for each in it.advice],
         "notes": it.notes,
-    }
-
-
-def _operand(operand: Operand) -> dict[str, Any]:
-    prefetches = operand.prefetch.instructions(0) if operand.prefetch else []
-    return {
-        "loads": [block.shape for block in operand.load.instructions(0)],
-        "prefetches": [block.shape for block in prefetches],
-        "distance": operand.distance,
-    }
-
-
-def _conversion(conversion: Conversion) -> dict[str, Any]:
-    return {
-        "operand": conversion.operand,
-        "type": f"vector<{'x'.join(map(str, conversion.shape))}x{conversion.dtype}>",
-        "source": str(conversion.source),
-        "target": str(conversion.target),
-        "moves_data": conversion.movement.moves_data,
-        "effect": conversion.movement.value,
     }

@@ -2,10 +2,21 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections import Counter
 from collections.abc import Iterable
 
-from xeschedule.insight.conversions import Block
+from xeschedule.kinds.kind import Estimate
+
+WIDTH = 80
+
+
+def wrap(text: str, first: str, rest: str) -> list[str]:
+    """A text can quote a file's name, so whatever is not printable ASCII is escaped."""
+    plain = "".join(each if " " <= each <= "~" else ascii(each)[1:-1] for each in text)
+    return textwrap.wrap(
+        plain, WIDTH, initial_indent=first, subsequent_indent=rest, break_on_hyphens=False
+    )
 
 
 def by(sizes: Iterable[int]) -> str:
@@ -18,9 +29,9 @@ def count(number: int, noun: str) -> str:
     return f"{number} {noun}{ending}"
 
 
-def messages(blocks: Iterable[Block], noun: str) -> str:
+def messages(shapes: Iterable[Iterable[int]], noun: str) -> str:
     """For example `2 loads of 32x32 and 1 of 32x16`."""
-    (shape, number), *others = Counter(block.shape for block in blocks).items()
+    (shape, number), *others = Counter(shapes).items()
     rest = "".join(f" and {number} of {by(shape)}" for shape, number in others)
     return f"{count(number, noun)} of {by(shape)}{rest}"
 
@@ -33,3 +44,20 @@ def figure(value: float) -> str:
 def duration(seconds: float) -> str:
     unit, scale = ("s", 1) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("us", 1e6)
     return f"{figure(seconds * scale)} {unit}"
+
+
+def size(number: int, unit: str) -> str:
+    """For example `4.19 MB`."""
+    power = min((len(str(number)) - 1) // 3, 4)
+    return f"{figure(number / 1000**power)} {('', 'k', 'M', 'G', 'T')[power]}{unit}"
+
+
+def moves_bytes(estimate: Estimate) -> bool:
+    """Whether bytes are the measure of a kernel's speed, and not multiplications."""
+    return estimate.bound == "memory" or not estimate.tflops
+
+
+def rate(estimate: Estimate) -> str:
+    if moves_bytes(estimate):
+        return f"{figure(estimate.gbps)} GB/s"
+    return f"{figure(estimate.tflops)} TFLOP/s"

@@ -1,1 +1,1 @@
-"""Try a user's layout conversions: `files` reads them, `kernels` lowers them, `trial` runs them."""
+"""`xeschedule layouts`: try conversions between the layouts of a matmul's tiles."""

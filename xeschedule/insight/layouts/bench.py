@@ -8,10 +8,10 @@ import numpy as np
 
 from xeschedule.codegen.build import Launch
 from xeschedule.errors import CompileError, WrongResultError, XeScheduleError
+from xeschedule.insight.conversions import Conversion
 from xeschedule.insight.layouts import kernels
-from xeschedule.insight.layouts.files import Conversion
 from xeschedule.isolation.workers import Failure, Worker
-from xeschedule.program.dtypes import NUMPY_TYPES
+from xeschedule.program.dtypes import numpy_type
 from xeschedule.runtime.devices import Device
 from xeschedule.runtime.session import Session
 from xeschedule.verify.timing import time_kernels
@@ -68,7 +68,7 @@ class GuardedBench:
 
 def check_copy(session: Session, launch: Launch, conversion: Conversion) -> None:
     """Raises WrongResultError unless random bits come through. The CPU copies two of the tiles."""
-    buffer, type = session.program.buffers[kernels.INPUT], NUMPY_TYPES[conversion.dtype]
+    buffer, type = session.program.buffers[kernels.INPUT], numpy_type(conversion.dtype)
     bits = np.dtype(f"u{type.itemsize}")
     # Finite, and never the zero that the output starts as.
     data = np.random.default_rng(0).integers(1, 7 << (8 * bits.itemsize - 4), buffer.shape, bits)

@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from xeschedule.errors import InputError, unknown
-from xeschedule.insight.conversions import Layout, Shape
+from xeschedule.insight.conversions import Conversion, Layout, Shape
 from xeschedule.params.documents import read_document
 from xeschedule.params.keys import describe, whole_number
 
@@ -25,19 +25,6 @@ ENTRY_KEYS |= {"operand": "name"}
 FINDINGS = ("moves_data", "effect")  # that `explain --json` adds to an entry
 LAYOUT_KEYS = {each.name: each.name for each in fields(Layout)}
 _TYPE = re.compile(r"((?:[0-9]{1,9}[x×])+)([a-z]{1,4}[0-9]{1,2})")
-
-
-@dataclass(frozen=True)
-class Conversion:
-    name: str
-    shape: Shape
-    dtype: str
-    source: Layout
-    target: Layout
-
-    @property
-    def type(self) -> str:
-        return "x".join([*map(str, self.shape), self.dtype])
 
 
 def read_conversions(path: Path) -> list[Conversion]:

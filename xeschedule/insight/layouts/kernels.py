@@ -3,34 +3,34 @@
 from __future__ import annotations
 
 import itertools
-import pickle
 import re
-import resource
-import signal
-import time
 from dataclasses import replace
 
 from mlir import ir
 
-from xeschedule.errors import CompileError
-from xeschedule.insight.layouts.files import Conversion
-from xeschedule.insight.layouts.rules import MAX_WRITE_ROWS, PLAIN, registers_for, subgroups_of
-from xeschedule.isolation import in_child_process
 from xeschedule.codegen.build import Launch
-from xeschedule.codegen.compiler import LARGE_REGISTER_FILE, finish_kernel
+from xeschedule.codegen.lowering import finish_kernel
+from xeschedule.errors import CompileError
+from xeschedule.insight.conversions import Conversion
+from xeschedule.insight.layouts.rules import MAX_WRITE_ROWS, PLAIN, registers_for, subgroups_of
+from xeschedule.isolation.forks import isolated
+from xeschedule.isolation.workers import Failure
 from xeschedule.mlir_support import new_context
-from xeschedule.kinds.matmul.defaults import choose
-from xeschedule.kinds.matmul.problem import Matmul
 from xeschedule.program.buffers import Buffer
 from xeschedule.program.program import Program
+from xeschedule.program.spec import View
 from xeschedule.schedule.pipeline import run_stages
-from xeschedule.schedule.plan import Plan
-from xeschedule.schedule.stages import stages_between
+from xeschedule.schedule.plan import Plan, Step
+from xeschedule.schedule.steps import convert_to_llvm, convert_to_xevm, distribute_tiles
 from xeschedule.targets import BLOCK_COLUMNS, LANES, Target
 
 NAME, INPUT, OUTPUT = "convert", "input", "output"
 SIDE = 2048  # of the matrix, roughly: enough to keep a GPU busy
 DEADLINE = 30  # seconds
+STEPS: dict[str, list[Step]] = {
+    "xevm": [distribute_tiles, convert_to_xevm],
+    "final": [convert_to_llvm],
+}
 
 
 def grid_of(conversion: Conversion) -> tuple[int, int]:
@@ -48,24 +48,18 @@ def program_of(conversion: Conversion) -> Program:
 
 def lower(conversion: Conversion, target: Target) -> Launch:
     """In a child process, since LLVM aborts on some layouts. CompileError gives the reason."""
-
-    def work() -> bytes:
-        signal.signal(signal.SIGALRM, signal.SIG_DFL)
-        signal.alarm(DEADLINE)
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        try:
-            return pickle.dumps(_lower(conversion, target))
-        except CompileError as error:
-            if error.ir_path:
-                error.ir_path.unlink()
-            raise error.__cause__ or error from None
-
-    start = time.monotonic()
+    plan = Plan(
+        steps=STEPS,
+        function=NAME,
+        chip=target.chip,
+        subgroups=subgroups_of(conversion),
+        registers=registers_for(conversion),
+    )
+    text, buffers = module_text(conversion, target), list(program_of(conversion).buffers.values())
     try:
-        return pickle.loads(in_child_process(work))
-    except RuntimeError as error:
-        is_late = time.monotonic() - start >= DEADLINE
-        reason = f"did not finish in {DEADLINE} s" if is_late else _reason(str(error))
+        return isolated(_lower, text, plan, buffers, deadline=DEADLINE)
+    except Failure as failure:
+        reason = failure if failure.outcome == "timeout" else _reason(str(failure))
         raise CompileError(f"LLVM 22 {reason}") from None
 
 
@@ -78,20 +72,17 @@ def _reason(output: str) -> str:
     return f"reports: {cause[:200]}"
 
 
-def _lower(conversion: Conversion, target: Target) -> Launch:
-    # The steps that remain read only the name and the registers. Their rewrites serve matmuls.
-    problem = Matmul(32, 32, 32)
-    params = choose(problem, target, {"auto_grf": registers_for(conversion)})
-    plan = Plan(problem, params, NAME, target.chip)
-    stages = [
-        replace(stage, steps=tuple(step for step in stage.steps if not step.is_rewrite))
-        for stage in stages_between("xegpu-wg", "xevm")
-    ]
-    options = LARGE_REGISTER_FILE * (params.grf == 256)
-    with new_context():
-        module = ir.Module.parse(module_text(conversion, target))
-        run_stages(module, plan, stages)
-        return finish_kernel(module, plan, [INPUT, OUTPUT], options)
+def _lower(text: str, plan: Plan, buffers: list[Buffer]) -> Launch:
+    views = [View.dense(each.dtype, each.shape) for each in buffers]
+    try:
+        with new_context():
+            module = ir.Module.parse(text)
+            run_stages(module, plan, "xegpu-wg", "xevm")
+            return finish_kernel(module, plan, views).launch(buffers)
+    except CompileError as error:
+        if error.ir_path:
+            error.ir_path.unlink()
+        raise error.__cause__ or error from None
 
 
 def module_text(conversion: Conversion, target: Target) -> str:
@@ -109,21 +100,21 @@ def module_text(conversion: Conversion, target: Target) -> str:
     height, width = program_of(conversion).buffers[INPUT].shape
     memref = f"memref<{height}x{width}x{conversion.dtype}>"
     reads, writes = (f"!xegpu.tensor_desc<{tile}, {layout}>" for layout in (source, stored))
-    (down, across), threads = grid_of(conversion), LANES * subgroups_of(conversion)
+    (down, across), lanes = grid_of(conversion), LANES * subgroups_of(conversion)
     return f"""
     module attributes {{gpu.container_module}} {{
       func.func @{NAME}(%in: {memref}, %out: {memref}) {{
         %one = arith.constant 1 : index
         %across = arith.constant {across} : index
         %down = arith.constant {down} : index
-        %threads = arith.constant {threads} : index
+        %lanes = arith.constant {lanes} : index
         gpu.launch_func @{NAME}_kernel::@{NAME}_kernel blocks in (%across, %down, %one)
-          threads in (%threads, %one, %one) args(%in : {memref}, %out : {memref})
+          threads in (%lanes, %one, %one) args(%in : {memref}, %out : {memref})
         return
       }}
       gpu.module @{NAME}_kernel [#xevm.target<chip = "{target.chip}">] {{
         gpu.func @{NAME}_kernel(%in: {memref}, %out: {memref}) kernel attributes {{
-            known_block_size = array<i32: {threads}, 1, 1>,
+            known_block_size = array<i32: {lanes}, 1, 1>,
             known_grid_size = array<i32: {across}, {down}, 1>}} {{
           %x = gpu.block_id x
           %y = gpu.block_id y

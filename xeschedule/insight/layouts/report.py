@@ -1,4 +1,4 @@
-"""Trials as text and as JSON."""
+"""Findings as text and as JSON."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from dataclasses import asdict
 from typing import Any
 
 from xeschedule.insight.conversions import Layout
-from xeschedule.insight.layouts.trial import Trial
+from xeschedule.insight.layouts.findings import Finding
 from xeschedule.runtime.devices import Device
 from xeschedule.targets import Target
 
@@ -22,51 +22,51 @@ OUTCOMES = {
 }
 
 
-def as_json(trials: Sequence[Trial], target: Target, device: Device) -> dict[str, Any]:
+def as_json(findings: Sequence[Finding], target: Target, device: Device) -> dict[str, Any]:
     header = {"format": FORMAT, "target": target.name, "device": device.kind}
-    return header | {"conversions": [_entry(trial) for trial in trials]}
+    return header | {"conversions": [_entry(finding) for finding in findings]}
 
 
-def _entry(trial: Trial) -> dict[str, Any]:
-    conversion, movement = trial.conversion, trial.movement
+def _entry(finding: Finding) -> dict[str, Any]:
+    conversion, movement = finding.conversion, finding.movement
     return {
         "name": conversion.name,
         "type": conversion.type,
         "source": conversion.source.fields(),
         "target": conversion.target.fields(),
-        "outcome": trial.outcome,
-        "correct": {"ok": True, "wrong": False}.get(trial.outcome),
-        "reason": trial.reason,
+        "outcome": finding.outcome,
+        "correct": {"ok": True, "wrong": False}.get(finding.outcome),
+        "reason": finding.reason,
         "moves_data": movement and movement.moves_data,
         "movement": movement and movement.name.lower(),
-        "added_instructions": trial.added("data_instructions"),
-        "added_messages": trial.added("messages"),
-        "counts": trial.counts and asdict(trial.counts),
-        "baseline_counts": trial.baseline_counts and asdict(trial.baseline_counts),
-        "seconds": trial.seconds,
-        "baseline_seconds": trial.baseline_seconds,
+        "added_instructions": finding.added("data_instructions"),
+        "added_messages": finding.added("messages"),
+        "counts": finding.counts and asdict(finding.counts),
+        "baseline_counts": finding.baseline_counts and asdict(finding.baseline_counts),
+        "seconds": finding.seconds,
+        "baseline_seconds": finding.baseline_seconds,
     }
 
 
-def as_text(trial: Trial) -> str:
-    conversion = trial.conversion
+def as_text(finding: Finding) -> str:
+    conversion = finding.conversion
     rows = [("from", _fields(conversion.source)), ("to", _fields(conversion.target))]
-    if trial.movement:
-        rows.append(("kind", trial.movement.value))
-    if trial.outcome == "ok":
-        rows += [("result", OUTCOMES["ok"]), *[("cost", trial.reason or "")] * bool(trial.reason)]
+    if finding.movement:
+        rows.append(("kind", finding.movement.value))
+    if finding.outcome == "ok":
+        rows.append(("result", OUTCOMES["ok"]))
+        if finding.reason:
+            rows.append(("cost", finding.reason))
     else:
-        rows.append(("result", f"{OUTCOMES[trial.outcome]}: {trial.reason}"))
-    if trial.counts and trial.baseline_counts:
-        added = f"{trial.added('data_instructions'):+} instructions on the data"
-        rows.append(("cost", f"{added}, {trial.added('messages'):+} messages (counted)"))
-        if spilled := max(trial.counts.scratch_bytes, trial.baseline_counts.scratch_bytes):
+        rows.append(("result", f"{OUTCOMES[finding.outcome]}: {finding.reason}"))
+    if finding.counts and finding.baseline_counts:
+        added = f"{finding.added('data_instructions'):+} instructions on the data"
+        rows.append(("cost", f"{added}, {finding.added('messages'):+} messages (counted)"))
+        if spilled := max(finding.counts.scratch_bytes, finding.baseline_counts.scratch_bytes):
             rows.append(("", f"spills of {spilled} bytes blur these counts; try a smaller tile"))
-    if trial.seconds and trial.baseline_seconds:
-        times = (
-            f"{trial.seconds * 1e6:.1f} us, and {trial.baseline_seconds * 1e6:.1f} us without it"
-        )
-        rows.append(("time", f"{times} (measured)"))
+    if finding.seconds and finding.baseline_seconds:
+        took, baseline = (1e6 * each for each in (finding.seconds, finding.baseline_seconds))
+        rows.append(("time", f"{took:.1f} us, and {baseline:.1f} us without it (measured)"))
     name = "".join(each if each.isprintable() else " " for each in conversion.name)
     lines = [textwrap.fill(f"{name} ({conversion.type})", COLUMNS)]
     for label, text in rows:
@@ -75,12 +75,12 @@ def as_text(trial: Trial) -> str:
     return "\n".join(lines)
 
 
-def summary(trials: Sequence[Trial], target: Target, device: Device) -> str:
-    counts = Counter(trial.outcome for trial in trials)
+def summary(findings: Sequence[Finding], target: Target, device: Device) -> str:
+    counts = Counter(finding.outcome for finding in findings)
     tally = (
         f"{counts['ok']} unchanged, {counts['wrong']} wrong, {counts['cannot lower']} not lowered"
     )
-    untimed = "; times take a GPU" * (device.kind != "gpu")
+    untimed = "" if device.kind == "gpu" else "; times take a GPU"
     return textwrap.fill(f"{tally}. Made for {target.name}, run on {device}{untimed}.", COLUMNS)
 
 

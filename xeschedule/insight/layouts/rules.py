@@ -6,9 +6,8 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
-from xeschedule.insight.conversions import Layout, Shape, blocks_of
-from xeschedule.insight.layouts.files import Conversion
-from xeschedule.kinds.matmul.problem import ITEM_BYTES
+from xeschedule.insight.conversions import Conversion, Layout, Shape, blocks_of
+from xeschedule.program.dtypes import ITEM_BYTES
 from xeschedule.targets import (
     BLOCK_COLUMNS,
     DPAS_K,
@@ -18,10 +17,11 @@ from xeschedule.targets import (
     REGISTER_BYTES,
 )
 
-COLUMNS = (1, LANES)  # the lane_layout of block messages
+COLUMNS = (1, LANES)  # the lane_layout of 2-D block loads and stores
 PLAIN, PACKED = (1, 1), (2, 1)  # their lane_data
 MAX_WRITE_ROWS = 8
 MAX_ELEMENTS = 2**20
+TYPES = ("f16", "bf16", "f32")
 
 
 def completed(conversion: Conversion) -> Conversion:
@@ -65,16 +65,16 @@ def misfits(conversion: Conversion) -> Iterator[str]:
 
 
 def obstacles(conversion: Conversion) -> Iterator[str]:
-    """Why block messages cannot load and store a conversion that has no misfits."""
-    if len(conversion.shape) != 2 or conversion.dtype not in ITEM_BYTES:
-        yield f"only two-dimensional tiles of {', '.join(ITEM_BYTES)} can be loaded and stored"
+    """Why 2-D block instructions cannot load and store a conversion that has no misfits."""
+    if len(conversion.shape) != 2 or conversion.dtype not in TYPES:
+        yield f"only two-dimensional tiles of {', '.join(TYPES)} can be loaded and stored"
         return
     size = ITEM_BYTES[conversion.dtype]
     for side, layout in _sides(conversion):
         rows, columns = layout.inst_data or ()
         if layout.lane_layout != COLUMNS or layout.lane_data not in (PLAIN, PACKED):
             yield (
-                f"LLVM 22 moves no data between lanes, and block messages do not hold the {side}'s "
+                f"LLVM 22 moves no data between lanes, and 2-D block loads lack the {side}'s "
                 f"lanes: they have lane_layout {list(COLUMNS)}, with lane_data {list(PLAIN)} or "
                 f"{list(PACKED)}"
             )

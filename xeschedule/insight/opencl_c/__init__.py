@@ -1,4 +1,4 @@
-"""Kernels as readable OpenCL C, rendered from their ops at the `xevm` stage.
+"""Matmuls as readable OpenCL C, rendered from their ops at the `xevm` stage.
 
 `table` turns ops into the expressions of `values` and the statements of `code`, and `printer`
 writes those out.
@@ -6,25 +6,26 @@ writes those out.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from mlir import ir
 
+from xeschedule.codegen.build import Build, Launch
+from xeschedule.driver.configure import Part, expand
 from xeschedule.errors import UnsupportedError
 from xeschedule.insight.opencl_c.printer import INDENT, Printer, wrapped
-from xeschedule.insight.opencl_c.table import SCALARS, Translation
-from xeschedule.insight.opencl_c.values import CType, Variable, node
-from xeschedule.codegen.build import Build
+from xeschedule.insight.opencl_c.table import Translation
+from xeschedule.insight.opencl_c.values import SCALARS, CType, Identifier, node
+from xeschedule.kinds.matmul.contraction import KIND, contraction_of
+from xeschedule.kinds.registry import kind_of
 from xeschedule.mlir_support import body_of, find, new_context, symbol_name
-from xeschedule.kinds.matmul.linalg import arguments_of
-from xeschedule.schedule.pipeline import run_stages, start_layer
-from xeschedule.schedule.stages import stages_between
-from xeschedule.targets import LANES
+from xeschedule.schedule.pipeline import run_stages
+from xeschedule.targets import LANES, Target
 from xeschedule.version import __version__
 
 PREAMBLE = """\
 //
-// Block messages take (base, width in bytes, height, pitch in bytes, (int2)(column, row), data).
+// 2-D block calls take (base, width in bytes, height, pitch in bytes, (int2)(column, row), data).
 // Outside the width and height they read zeros and write nothing. Each lane holds one column.
 
 #pragma OPENCL EXTENSION cl_khr_fp16 : enable
@@ -33,30 +34,46 @@ PREAMBLE = """\
 
 
 def render_build(build: Build) -> dict[str, str]:
-    """Each kernel's source, by its name."""
-    return {each.launch.name: _render_layer(build, n) for n, each in enumerate(build.kernels)}
+    """The source of each matmul, by its kernel's name. Other kinds have none."""
+    params = [kernel.params for kernel in build.kernels]
+    parts = (part for group in expand(build.program, params, build.target)[1] for part in group)
+    runs: dict[str, tuple[list[Part], Launch]] = {}
+    for part, launch in zip(parts, build.launches, strict=True):
+        if launch.kind == KIND:
+            runs.setdefault(launch.name, ([], launch))[0].append(part)
+    return {name: _render(*each, build.target) for name, each in runs.items()}
 
 
-def _render_layer(build: Build, index: int) -> str:
-    kernel = build.kernels[index]
-    launch, params, problem = kernel.launch, kernel.params, kernel.layer.problem
-    buffers = [each.view.buffer for each in arguments_of(build.program, kernel.layer)]
+def _render(parts: Sequence[Part], launch: Launch, target: Target) -> str:
+    spec, params, function = parts[0].dispatch.spec, parts[0].params, parts[0].function
+    matmul, kind, names = contraction_of(spec), kind_of(spec), parts[0].dispatch.buffers
+    if len(parts) > 1:  # They run on different buffers, so the arguments are named by their roles.
+        roles = {matmul.a.source: "a", matmul.b.source: "b", matmul.out.source: "c"}
+        names = tuple(roles.get(at, f"input{at}") for at in range(len(names)))
+    written = {
+        name
+        for part in parts
+        for name, buffer in zip(names, part.dispatch.buffers, strict=True)
+        if buffer in part.dispatch.writes
+    }
     with new_context():
-        module, plan = start_layer(build.program, index, params, build.target)
-        run_stages(module, plan, stages_between("initial", "xevm"))
-        source = render_kernel(module, buffers, kernel.layer.out.buffer)
+        module = kind.build(spec, params, function)
+        run_stages(module, kind.plan(spec, params, function, target), "initial", "xevm")
+        source = render_kernel(module, names, written)
+    problem = matmul.problem
     header = [
         f"{launch.name}: M={problem.m}, N={problem.n}, K={problem.k}, "
-        f"for {build.target.name}. Written by xeschedule {__version__}.",
+        f"for {target.name}. Written by xeschedule {__version__}.",
         f"A workgroup computes {params.wg_d0}x{params.wg_d1} of the result and a subgroup "
         f"{params.sg_d0}x{params.sg_d1}, in steps of {params.k} along K.",
         f"Global size {launch.global_size}, local size {launch.local_size}.",
-        *[f"Build with {launch.build_options}."] * bool(launch.build_options),
     ]
+    if launch.build_options:
+        header.append(f"Build with {launch.build_options}.")
     return "".join(f"// {line}\n" for line in header) + source
 
 
-def render_kernel(module: ir.Module, buffers: Sequence[str], written: str) -> str:
+def render_kernel(module: ir.Module, buffers: Sequence[str], written: Collection[str]) -> str:
     """`buffers` names the arguments of the module's one function, which has one launch."""
     (launch,), (kernel,) = find(module, "gpu.launch_func"), find(module, "gpu.func")
     name = symbol_name(kernel)
@@ -65,7 +82,11 @@ def render_kernel(module: ir.Module, buffers: Sequence[str], written: str) -> st
     names = [buffers[ir.BlockArgument(each).arg_number] for each in launch.operands[6:]]
     types = [each.type for each in body_of(kernel).arguments]
     pointers = [
-        node("variable", CType(SCALARS[str(type.element_type)], 1, True), data=(Variable(name), 0))
+        node(
+            "variable",
+            CType(SCALARS[str(type.element_type)], 1, "global"),
+            data=(Identifier(name), 0),
+        )
         for name, type in zip(names, types, strict=True)
     ]
     code = Translation(kernel, pointers, written)
@@ -80,7 +101,13 @@ def render_kernel(module: ir.Module, buffers: Sequence[str], written: str) -> st
         parameters.append(f"{INDENT}{', '.join(words)},")
     parameters[-1] = parameters[-1].removesuffix(",") + ")"
     x, y, z = kernel.attributes["known_block_size"]
+    slm = [
+        f"{INDENT}local {array.type.scalar} {printer.name(array.data[0])}[{length}] "
+        "__attribute__((aligned(64)));"
+        for array, length in code.slm.items()
+    ]
     lines = [
+        *code.prototypes.values(),
         *(line for each in code.helpers.values() for line in (*Printer({}).helper(each), "")),
         "// Each buffer comes as an MLIR memref. Its shape is built in, so one pointer suffices.",
         f"__attribute__((intel_reqd_sub_group_size({LANES})))",
@@ -88,6 +115,7 @@ def render_kernel(module: ir.Module, buffers: Sequence[str], written: str) -> st
         f"kernel void {name}(",
         *parameters,
         "{",
+        *slm,
         *printer.body(code.statements),
         "}",
     ]

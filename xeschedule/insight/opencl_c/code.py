@@ -2,11 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from xeschedule.insight.opencl_c.values import BODY, CType, Value, Variable, below, node
+from xeschedule.errors import CompileError
+from xeschedule.insight.opencl_c.values import BODY, CType, Identifier, Value, below, node
 
 MEMORY_OPS = ("variable", "block", "[]")
+
+
+def lacking(what: str) -> CompileError:
+    message = f"cannot write {what} as OpenCL C; the SPIR-V does not need that, so leave out"
+    return CompileError(f"{message} --opencl-c", "opencl-c")
 
 
 @dataclass(frozen=True)
@@ -17,7 +25,7 @@ class Assignment:
 
 
 @dataclass(frozen=True)
-class Message:
+class BlockCall:
     builtin: str
     surface: tuple[Value, ...]  # base, width, height, pitch, x and y
     data: Value | None = None  # what a read fills, or a write sends
@@ -32,7 +40,19 @@ class Loop:
     body: list[Statement]
 
 
-Statement = Assignment | Message | Loop
+@dataclass(frozen=True)
+class Branch:
+    condition: Value
+    body: list[Statement]
+
+
+@dataclass(frozen=True)
+class Call:
+    function: str
+    arguments: tuple[Value, ...]
+
+
+Statement = Assignment | BlockCall | Branch | Call | Loop
 
 
 @dataclass(frozen=True)
@@ -46,19 +66,29 @@ class Helper:
 
 @dataclass
 class Code:
+    written: Collection[str]  # the buffers that the kernel may write
     statements: list[Statement] = field(default_factory=list)
     depth: int = BODY
     roles: dict[Value, str] = field(default_factory=dict)  # These are declared, under these names.
     helpers: dict[Value, Helper] = field(default_factory=dict)  # by their results
-    _parameters: dict[tuple[int, str], Variable] = field(default_factory=dict)
+    prototypes: dict[str, str] = field(default_factory=dict)  # of what OpenCL C does not declare
+    slm: dict[Value, int] = field(default_factory=dict)  # arrays, with their lengths
+    _parameters: dict[tuple[int, str], Identifier] = field(default_factory=dict)
 
     def variable(self, stem: str, type: CType, suffix: str = "") -> Value:
-        return node("variable", type, data=(Variable(stem, suffix), 0), depth=self.depth)
+        return node("variable", type, data=(Identifier(stem, suffix), 0), depth=self.depth)
 
     def declare(self, stem: str, value: Value, suffix: str = "") -> Value:
         target = self.variable(stem, value.type, suffix)
         self.statements.append(Assignment(target, value))
         return target
+
+    @contextmanager
+    def nested(self) -> Iterator[list[Statement]]:
+        """The statements of a loop's or a branch's body."""
+        outside, self.statements, self.depth = self.statements, [], self.depth + 1
+        yield self.statements
+        self.statements, self.depth = outside, self.depth - 1
 
     def outline(self, name: str, root: Value, operand: Value | None = None) -> Value:
         """`root` as a call. The function takes `operand`, and all that is not vector arithmetic."""
@@ -72,7 +102,7 @@ class Code:
         for value in below([root], is_input):
             if is_input(value):
                 key = (len(inputs), "x" if value == operand else self._stem(value))
-                parameter = self._parameters.setdefault(key, Variable(key[1]))
+                parameter = self._parameters.setdefault(key, Identifier(key[1]))
                 inside[value] = node("variable", value.type, data=(parameter, 0))
                 inputs.append(value)
             else:
@@ -80,7 +110,9 @@ class Code:
                 inside[value] = node(value.op, value.type, *operands, data=value.data)
         taken = sum(each.name.startswith(name) for each in self.helpers.values())
         new = Helper(
-            name + f"_{taken}" * bool(taken), tuple(map(inside.__getitem__, inputs)), inside[root]
+            f"{name}_{taken}" if taken else name,
+            tuple(map(inside.__getitem__, inputs)),
+            inside[root],
         )
         return node("call", root.type, *inputs, data=self.helpers.setdefault(new.result, new).name)
 

@@ -12,9 +12,17 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from xeschedule.insight.opencl_c.code import Assignment, Helper, Loop, Message, Statement
-from xeschedule.insight.opencl_c.table import lacking
-from xeschedule.insight.opencl_c.values import UINT, CType, Value, Variable, below, float_of
+from xeschedule.insight.opencl_c.code import (
+    Assignment,
+    BlockCall,
+    Branch,
+    Call,
+    Helper,
+    Loop,
+    Statement,
+    lacking,
+)
+from xeschedule.insight.opencl_c.values import UINT, CType, Identifier, Value, below, float_of
 
 COLUMNS, LONGEST_INLINE, INDENT = 120, 56, "    "
 ATOM, UNARY, CONDITIONAL = 9, 8, 1
@@ -30,16 +38,16 @@ class Printer:
 
     def __init__(self, roles: Mapping[Value, str]) -> None:
         self._roles = roles
-        self._names: dict[Variable, str] = {}
+        self._names: dict[Identifier, str] = {}
         self._taken: set[str] = set()
         self._texts: dict[Value, Text] = {}
         self._definitions: dict[Value, Text] = {}  # of the coordinates that have names
         self._uses: Counter[Value] = Counter()
-        self._pieces: dict[Variable, set[tuple[CType, int]]] = defaultdict(set)
-        self._blocks: dict[Variable, tuple[CType, int]] = {}  # a type, and how many of it
+        self._pieces: dict[Identifier, set[tuple[CType, int]]] = defaultdict(set)
+        self._blocks: dict[Identifier, tuple[CType, int]] = {}  # a type, and how many of it
         self._lines: list[list[str]] = [[], []]  # of each open depth
 
-    def name(self, variable: Variable) -> str:
+    def name(self, variable: Identifier) -> str:
         if variable not in self._names:
             self._names[variable] = self.unused(variable.stem + variable.suffix)
         return self._names[variable]
@@ -57,7 +65,7 @@ class Printer:
             self._text(each)
         self._statements(statements)
         prologue, rest = self._lines
-        return _indented([*prologue, *[""] * bool(prologue), *rest])
+        return _indented([*prologue, "", *rest] if prologue else rest)
 
     def helper(self, helper: Helper) -> list[str]:
         parameters = ", ".join(f"{each.type} {self._text(each)}" for each in helper.parameters)
@@ -81,23 +89,32 @@ class Printer:
             last = paragraph
             if isinstance(statement, Loop):
                 self._loop(statement)
-            elif isinstance(statement, Message):
+            elif isinstance(statement, Branch):
+                condition = self._text(statement.condition, True)
+                lines += [f"if ({condition}) {{", *self._nested(statement.body), "}"]
+            elif isinstance(statement, Call):
+                arguments = ", ".join(map(self._text, statement.arguments))
+                lines.append(f"{statement.function}({arguments});")
+            elif isinstance(statement, BlockCall):
                 self._message(statement)
             else:
                 value, target = self._text(statement.value, True), statement.target
-                type = f"{target.type} " * statement.declares
-                lines.append(f"{type}{self._text(target)} = {value};")
+                type = f"{target.type} " if statement.declares else ""
+                lines.append(f"{type}{self._text(target, True)} = {value};")
+
+    def _nested(self, body: Sequence[Statement]) -> list[str]:
+        self._lines.append([])
+        self._statements(body)
+        return _indented(self._lines.pop())
 
     def _loop(self, loop: Loop) -> None:
         k, start, end, step = map(self._text, (loop.counter, *loop.bounds))
-        self._lines.append([])
-        self._statements(loop.body)
-        body = _indented(self._lines.pop())
+        body = self._nested(loop.body)
         # From C, Intel's compiler may unroll the whole loop even when it is given another factor.
         self._lines[-1].append("#pragma unroll 1  // Unrolled whole, the loop may spill.")
         self._lines[-1] += [f"for (uint {k} = {start}; {k} < {end}; {k} += {step}) {{", *body, "}"]
 
-    def _message(self, message: Message) -> None:
+    def _message(self, message: BlockCall) -> None:
         *arguments, x, y = map(self._text, message.surface)
         arguments.append(f"(int2)({x}, {y})")
         if message.data is not None:
@@ -133,7 +150,7 @@ class Printer:
     def _deserves_name(self, value: Value, length: int) -> bool:
         if value in self._roles:
             return True
-        if value.op in ("constant", "variable", "block"):
+        if value.op in ("constant", "variable", "block") or value.type.pointer == "local":
             return False
         is_short_sum = value.type == UINT and value.op in BINDING and length < 40
         return length > LONGEST_INLINE or (self._uses[value] > 1 and not is_short_sum)
@@ -159,7 +176,7 @@ class Printer:
             if op == "bitcast" and type.bits < 32 and parts[0][1] < UNARY:  # C promotes a short.
                 listed = f"({value.operands[0].type})({listed})"
             return f"{value.data or f'as_{type}'}({listed})", ATOM
-        if op == "cast" and type.count > 1:
+        if op == "cast" and type.count > 1 and not type.pointer:
             return f"convert_{type}({listed})", ATOM
         if op in ("cast", "vector"):
             return f"({type}){_bound(parts[0], UNARY) if op == 'cast' else f'({listed})'}", UNARY
@@ -169,8 +186,8 @@ class Printer:
             return f"{_bound(parts[0], ATOM)}[{parts[1][0]}]", ATOM
         if len(parts) == 1:
             return op + _bound(parts[0], ATOM), UNARY
-        if op != "?:" and op not in BINDING:
-            raise lacking({"insert": "vector.insert", "element": "llvm.getelementptr"}[op])
+        if op == "insert":
+            raise lacking("vector.insert")
         left, right = self._sides(*value.operands[-2:])
         if value in self._roles and type == UINT and op != "?:":
             # That one coordinate equals a part of another is chance, and would mislead.
@@ -200,7 +217,7 @@ class Printer:
         (type, count), name = self._blocks[variable], self.name(variable)
         if type == value.type and first_bit % type.bits == 0:
             return f"{name}[{first_bit // type.bits}]" if count > 1 else name, ATOM
-        address = f"(private {value.type.scalar}*){'&' * (count == 1)}{name}"
+        address = f"(private {value.type.scalar}*){'&' if count == 1 else ''}{name}"
         address += f" + {first_bit // value.type.width}"
         return (
             f"vload{n}(0, {address})" if (n := value.type.count) > 1 else f"({address})[0]"
@@ -211,8 +228,12 @@ def _read_by(statements: Sequence[Statement]) -> Iterator[Value]:
     for statement in statements:
         if isinstance(statement, Loop):
             yield from (*statement.bounds, *_read_by(statement.body))
+        elif isinstance(statement, Branch):
+            yield from (statement.condition, *_read_by(statement.body))
+        elif isinstance(statement, Call):
+            yield from statement.arguments
         elif isinstance(statement, Assignment):
-            yield statement.value
+            yield from (statement.value, *statement.target.operands)
         else:
             yield from statement.surface
             if statement.data is not None and not statement.fills:
@@ -220,11 +241,12 @@ def _read_by(statements: Sequence[Statement]) -> Iterator[Value]:
 
 
 def _paragraph(statement: Statement) -> str:
-    if isinstance(statement, Message):
+    if isinstance(statement, BlockCall):
         return "read" if statement.fills else "write" if statement.data else "prefetch"
-    if isinstance(statement, Loop):
-        return "loop"
-    return "write" if statement.target.data[0].stem == "out" else "compute"
+    if not isinstance(statement, Assignment):
+        return type(statement).__name__
+    is_result = statement.target.op == "variable" and statement.target.data[0].stem == "out"
+    return "write" if is_result else "compute"
 
 
 def _bound(part: Text, binding: int) -> str:
@@ -237,16 +259,17 @@ def _literal(constant: Value) -> Text:
     if scalar in ("half", "float"):
         number = float_of(constant)
         if np.isnan(number):
-            return f"as_{scalar}({'(ushort)' * (width == 16)}{bits:#x})", ATOM
+            return f"as_{scalar}({'(ushort)' if width == 16 else ''}{bits:#x})", ATOM
         if np.isinf(number):
-            return "(half)" * (width == 16) + "-" * bool(number < 0) + "INFINITY", UNARY
+            text = "-INFINITY" if number < 0 else "INFINITY"
+            return f"(half){text}" if width == 16 else text, UNARY
         text = f"{number!s}{scalar[0]}"
     elif scalar in ("short", "int", "long"):
         text = str(bits - (bits >> (width - 1) << width))
     elif constant.type.count > 1 and bits > 255:
         text = hex(bits)
     else:
-        text = str(bits) + "u" * (scalar != "bool" and bits >= 2**31)
+        text = f"{bits}u" if scalar != "bool" and bits >= 2**31 else str(bits)
     return text, UNARY if text.startswith("-") else ATOM
 
 

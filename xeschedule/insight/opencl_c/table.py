@@ -4,23 +4,19 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 from mlir import ir
 
-from xeschedule.errors import CompileError
-from xeschedule.insight.opencl_c import messages
+from xeschedule.insight.opencl_c import memory
 from xeschedule.insight.opencl_c import values as c
-from xeschedule.insight.opencl_c.code import Assignment, Code, Loop
-from xeschedule.insight.opencl_c.values import BOOL, UINT, ULONG, CType, Value, node
+from xeschedule.insight.opencl_c.code import Assignment, Branch, Call, Code, Loop, lacking
+from xeschedule.insight.opencl_c.values import BOOL, UINT, ULONG, CType, Value, c_type, node
 from xeschedule.mlir_support import body_of, children, producer, users
-from xeschedule.program.dtypes import NUMPY_TYPES
+from xeschedule.program.dtypes import numpy_type
 from xeschedule.targets import LANES
 
-# bf16 is only moved about at this stage: integer ops widen it and round it.
-SCALARS = {"f16": "half", "bf16": "ushort", "f32": "float", "i1": "bool"}
-SCALARS |= {"i16": "ushort", "i32": "uint", "i64": "ulong", "index": "ulong"}
 OPERATORS = {"addf": "+", "subf": "-", "mulf": "*", "divf": "/"}
 OPERATORS |= {"addi": "+", "subi": "-", "muli": "*", "divui": "/", "remui": "%"}
 OPERATORS |= {"andi": "&", "ori": "|", "xori": "^", "shli": "<<", "shrui": ">>"}
@@ -43,19 +39,14 @@ INTEGER_PREDICATES = ("==", "!=", "<", "<=", ">", ">=", "<", "<=", ">", ">=")
 SIGNED_PREDICATES = range(2, 6)
 
 
-def c_type(type: ir.Type) -> CType:
-    is_vector = isinstance(type, ir.VectorType)
-    scalar = SCALARS[str(type.element_type if is_vector else type)]
-    count = math.prod(type.shape) if is_vector else 1
-    return CType("int" if scalar == "bool" and count > 1 else scalar, count)
-
-
 class Translation(Code):
-    """The code of a gpu.func, given its arguments and the name of the buffer that it writes."""
+    """The code of a gpu.func, given its arguments."""
 
-    def __init__(self, kernel: ir.Operation, arguments: Sequence[Value], written: str) -> None:
-        super().__init__()
-        self.kernel, self.written = kernel, written
+    def __init__(
+        self, kernel: ir.Operation, arguments: Sequence[Value], written: Collection[str]
+    ) -> None:
+        super().__init__(written)
+        self.kernel = kernel
         self.known = dict(zip(body_of(kernel).arguments, arguments, strict=True))
         self.add(children(kernel)[:-1])
 
@@ -68,11 +59,6 @@ class Translation(Code):
                 self.known[op.result] = result
 
 
-def lacking(what: str) -> CompileError:
-    message = f"cannot write {what} as OpenCL C; the SPIR-V does not need that, so leave out"
-    return CompileError(f"{message} --opencl-c", "opencl-c")
-
-
 def _constant(code: Translation, op: ir.Operation) -> Value:
     type, attribute = c_type(op.result.type), op.attributes["value"]
     if isinstance(attribute, ir.DenseElementsAttr):
@@ -80,7 +66,7 @@ def _constant(code: Translation, op: ir.Operation) -> Value:
             raise lacking("an arith.constant of unequal elements")
         attribute = attribute.get_splat_value()
     if isinstance(attribute, ir.FloatAttr):
-        number = np.array(attribute.value, NUMPY_TYPES[str(attribute.type)])
+        number = np.array(attribute.value, numpy_type(str(attribute.type)))
         return c.constant(int(number.view(f"u{number.itemsize}")), type)
     return c.constant(
         -attribute.value if isinstance(attribute, ir.BoolAttr) else attribute.value, type
@@ -175,12 +161,21 @@ def _power(base: Value, exponent: Value) -> Value:
     return c.call("pow", base, exponent)
 
 
-def _call(code: Translation, op: ir.Operation, *operands: Value) -> Value:
-    symbol = op.attributes["callee"].value
-    mangled = re.fullmatch(r"_Z(\d+)(\w+)", symbol)
-    if not mangled or (name := mangled[2][: int(mangled[1])]) not in FUNCTIONS.values():
-        raise lacking(f"llvm.call @{symbol}")
-    return c.call(name, *operands)
+def _call(code: Translation, op: ir.Operation, *operands: Value) -> Value | None:
+    name, type = op.attributes["callee"].value, c_type(op.result.type) if op.results else None
+    if mangled := re.fullmatch(r"_Z(\d+)(\w+)", name):
+        name = mangled[2][: int(mangled[1])]
+    else:
+        parameters = ", ".join(str(each.type) for each in operands)
+        code.prototypes[name] = f"{type or 'void'} {name}({parameters});"
+    if name in FUNCTIONS.values():
+        return c.call(name, *operands)
+    if type is None:
+        return code.statements.append(Call(name, operands))
+    if "matrix_mad" in name:  # of one row, which takes scalars
+        return _mma(code, op, *operands, builtin=name)
+    result = node("call", type, *operands, data=name, depth=code.depth)
+    return code.declare("descriptor" if type.pointer else "staged", result)
 
 
 def _vector(code: Translation, op: ir.Operation, *elements: Value) -> Value:
@@ -188,13 +183,15 @@ def _vector(code: Translation, op: ir.Operation, *elements: Value) -> Value:
     if elements[0].type == BOOL and type.count > 1:
         elements = tuple(node("-", CType("int"), each) for each in elements)
     vector = elements[0] if elements[0].type == type else node("vector", type, *elements)
-    if len(elements) > 1 and (buffer := messages.buffer_behind(vector)):
+    if len(elements) > 1 and (buffer := memory.buffer_behind(vector)):
         code.roles[vector] = f"{buffer}_value"
     return vector
 
 
 def _shuffle(code: Translation, op: ir.Operation, left: Value, right: Value) -> Value:
     mask, size = list(op.attributes["mask"]), left.type.count
+    if size == 1 and not any(mask):
+        return _vector(code, op, left)
     if mask == list(range(mask[0], mask[0] + len(mask))) and mask[-1] < size:
         return c.piece(left, mask[0], len(mask))
     elements = (c.piece(left, n) if n < size else c.piece(right, n - size) for n in mask)
@@ -206,35 +203,22 @@ def _insert(code: Translation, op: ir.Operation, part: Value, whole: Value) -> V
     return node("insert", whole.type, whole, part, data=first_bit)
 
 
-def _element(code: Translation, op: ir.Operation, pointer: Value, *index: Value) -> Value:
-    if c_type(op.attributes["elem_type"].value).bits != pointer.type.width:
-        raise lacking("an llvm.getelementptr in units other than the buffer's")
-    position = c.narrowed(index[0]) if index else c.constant(op.attributes["rawConstantIndices"][0])
-    return node("element", pointer.type, pointer, position)
-
-
-def _load(code: Translation, op: ir.Operation, address: Value) -> Value:
-    pointer, index = address.operands if address.op == "element" else (address, c.constant(0))
-    value = node("[]", CType(pointer.type.scalar), pointer, index, depth=code.depth)
-    buffer = messages.buffer_behind(value)
-    if buffer == code.written:  # It has to be read here, not where it is first needed.
-        value = code.declare(f"{buffer}_value", value)
-    return c.bitcast(value, c_type(op.result.type))
-
-
 def _broadcast(code: Translation, op: ir.Operation, value: Value) -> Value:
-    if buffer := messages.buffer_behind(value):
+    if buffer := memory.buffer_behind(value):
         code.roles[value] = f"{buffer}_value"
     return _vector(code, op, value)
 
 
-def _mma(code: Translation, op: ir.Operation, a: Value, b: Value, acc: Value) -> Value:
+def _mma(
+    code: Translation, op: ir.Operation, a: Value, b: Value, acc: Value, builtin: str = ""
+) -> Value:
     for stem, fragment in (("a", a), ("b", b)):
         if fragment.op == "block":
             fragment.data[0].stem = stem
-    dtype = op.operands[0].type.element_type
     fragments = c.bitcast(a, CType("short", a.type.count)), c.bitcast(b, CType("int", 8))
-    builtin = f"intel_sub_group_{dtype}_{dtype}_matrix_mad_k16"
+    builtin = builtin or "intel_sub_group_{0}_{0}_matrix_mad_k16".format(
+        op.operands[0].type.element_type
+    )
     value = node("call", acc.type, *fragments, acc, data=builtin, depth=code.depth)
     is_last_use = len(users(op.operands[2])) == 1 and acc.depth == code.depth
     source = producer(op.operands[2])
@@ -253,23 +237,30 @@ def _for(code: Translation, op: ir.Operation, *operands: Value) -> None:
     if any(each.most >= 2**31 for each in bounds):
         raise lacking("an scf.for with bounds that may not fit 32 bits")
     carried = [code.declare("acc", each) for each in operands[3:]]
-    outside, code.statements = code.statements, []
-    code.depth += 1
-    counter = code.variable("k", UINT).but(most=bounds[1].most)
-    index, *arguments = body_of(op).arguments
-    code.known[index] = c.cast(counter, c_type(index.type))
-    code.known.update(zip(arguments, (_updated(v, code.depth) for v in carried), strict=True))
-    *ops, end = children(op)
-    code.add(ops)
-    copies = [
-        Assignment(target, code.declare("next", value), declares=False)
-        for target, value in zip(carried, map(code.known.__getitem__, end.operands), strict=True)
-        if value.op != "variable" or value.data[0] is not target.data[0]
-    ]
-    outside.append(Loop(counter, bounds, code.statements + copies))
-    code.statements = outside
-    code.depth -= 1
+    with code.nested() as body:
+        counter = code.variable("k", UINT).but(most=bounds[1].most)
+        index, *arguments = body_of(op).arguments
+        code.known[index] = c.cast(counter, c_type(index.type))
+        code.known.update(zip(arguments, (_updated(v, code.depth) for v in carried), strict=True))
+        *ops, end = children(op)
+        code.add(ops)
+        copies = [
+            Assignment(target, code.declare("next", value), declares=False)
+            for target, value in zip(
+                carried, map(code.known.__getitem__, end.operands), strict=True
+            )
+            if value.op != "variable" or value.data[0] is not target.data[0]
+        ]
+    code.statements.append(Loop(counter, bounds, body + copies))
     code.known.update(zip(op.results, (_updated(v, code.depth) for v in carried), strict=True))
+
+
+def _if(code: Translation, op: ir.Operation, condition: Value) -> None:
+    if op.results or op.regions[1].blocks:
+        raise lacking("an scf.if with an else")
+    with code.nested() as body:
+        code.add(children(op)[:-1])
+    code.statements.append(Branch(condition, body))
 
 
 def _plain(function: Callable[..., Value], *leading: str) -> Callable[..., Value]:
@@ -299,25 +290,30 @@ TABLE: dict[str, Callable[..., Value | None]] = {
     "arith.constant": _constant,
     "arith.negf": lambda code, op, value: node("-", value.type, value),
     "arith.select": _select,
+    "arith.sitofp": lambda code, op, value: c.cast(_signed(value), c_type(op.result.type)),
     "gpu.block_id": _block_id,
     "gpu.lane_id": lambda code, op: _position(code, "lane", "get_sub_group_local_id", LANES),
     "gpu.subgroup_id": _subgroup_id,
     "llvm.call": _call,
-    "llvm.getelementptr": _element,
+    "llvm.getelementptr": memory.element,
     "llvm.inttoptr": lambda code, op, address: address,
-    "llvm.load": _load,
+    "llvm.load": memory.load,
+    "llvm.mlir.addressof": memory.allocate,
+    "llvm.ptrtoint": lambda code, op, address: c.cast(address, ULONG),
+    "llvm.store": memory.store,
     "math.powf": _plain(_power),
     "math.rsqrt": _plain(_reciprocal_root),
-    "memref.extract_aligned_pointer_as_index": lambda code, op, memory: memory,
+    "memref.extract_aligned_pointer_as_index": lambda code, op, pointer: pointer,
     "scf.for": _for,
+    "scf.if": _if,
     "vector.bitcast": _bitcast,
     "vector.broadcast": _broadcast,
     "vector.extract": lambda code, op, whole: c.piece(whole, op.attributes["static_position"][0]),
     "vector.from_elements": _vector,
     "vector.insert": _insert,
     "vector.shuffle": _shuffle,
-    "xevm.blockload2d": lambda code, op, *at: messages.read(code, op, at, c_type(op.result.type)),
-    "xevm.blockprefetch2d": messages.prefetch,
-    "xevm.blockstore2d": messages.write,
+    "xevm.blockload2d": lambda code, op, *at: memory.read(code, op, at, c_type(op.result.type)),
+    "xevm.blockprefetch2d": memory.prefetch,
+    "xevm.blockstore2d": memory.write,
     "xevm.mma": _mma,
 }

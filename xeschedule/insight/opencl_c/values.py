@@ -9,10 +9,14 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
+from mlir import ir
 
 BITS = {"bool": 1, "short": 16, "ushort": 16, "half": 16}
 BITS |= {"int": 32, "uint": 32, "float": 32, "long": 64, "ulong": 64}
 SIGNED = {16: "short", 32: "int", 64: "long"}
+# bf16 is only moved about at this stage: integer ops widen it and round it.
+SCALARS = {"f16": "half", "bf16": "ushort", "f32": "float", "i1": "bool"}
+SCALARS |= {"i16": "ushort", "i32": "uint", "i64": "ulong", "index": "ulong"}
 PROLOGUE, BODY = 0, 1  # Depths. Each loop is one deeper than what holds it.
 
 
@@ -20,7 +24,7 @@ PROLOGUE, BODY = 0, 1  # Depths. Each loop is one deeper than what holds it.
 class CType:
     scalar: str
     count: int = 1
-    pointer: bool = False
+    pointer: str = ""  # its address space
 
     @property
     def width(self) -> int:
@@ -32,14 +36,23 @@ class CType:
 
     def __str__(self) -> str:
         name = self.scalar + (str(self.count) if self.count > 1 else "")
-        return f"global {name}*" if self.pointer else name
+        return f"{self.pointer} {name}*" if self.pointer else name
 
 
 BOOL, UINT, ULONG = CType("bool"), CType("uint"), CType("ulong")
 
 
+def c_type(type: ir.Type) -> CType:
+    if str(type) == "!llvm.ptr":
+        return CType("int", 1, "private")
+    is_vector = isinstance(type, ir.VectorType)
+    scalar = SCALARS[str(type.element_type if is_vector else type)]
+    count = math.prod(type.shape) if is_vector else 1
+    return CType("int" if scalar == "bool" and count > 1 else scalar, count)
+
+
 @dataclass(eq=False)
-class Variable:
+class Identifier:
     """Its uses tell what it holds, so its name may change until it is printed."""
 
     stem: str
@@ -53,7 +66,7 @@ class Value:
     | op                                          | data                                       |
     | ------------------------------------------- | ------------------------------------------ |
     | "constant"                                  | the bits of every element                  |
-    | "variable", "block"                         | the Variable, and a version or a first bit |
+    | "variable", "block"                         | the Identifier, and a version or a first bit |
     | "call", "swizzle", "insert"                 | the function, the elements, the first bit  |
     | "cast", "bitcast", "vector", or an operator | None                                       |
     """
@@ -152,6 +165,8 @@ def without_bitcast(value: Value) -> Value:
 def piece(whole: Value, first: int, count: int = 1) -> Value:
     """Neighbouring elements. This sees through upstream's descriptors, which are vectors."""
     type = CType(whole.type.scalar, count)
+    if whole.type == type:
+        return whole
     start, source = first * type.width, without_bitcast(whole)
     while source.op == "insert":
         rest, part = source.operands
@@ -220,7 +235,7 @@ def _sum(terms: list[Value]) -> Value:
     """What no loop changes comes first and the constant last, so that sums share their start."""
     offset = sum(term.number or 0 for term in terms) % 2**32
     unknown = sorted((t for t in terms if t.number is None), key=lambda t: (t.depth, -t.step))
-    total, *rest = [*unknown, *[constant(offset)] * bool(offset)] or [constant(0)]
+    total, *rest = [*unknown, constant(offset)] if offset or not unknown else unknown
     for term in rest:
         most = total.most + term.most
         step = math.gcd(total.step, term.step) if most < 2**32 else 1

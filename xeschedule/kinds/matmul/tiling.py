@@ -36,6 +36,11 @@ class Tiling(Params):
         height, turn = least(self.group_m, rows - first), y % self.group_m * columns + x
         return first + turn % height, turn // height
 
+    def turn_of(self, row: Index, column: Index, rows: Index, columns: Index) -> Index:
+        """`tile_at` inverted: `y * columns + x` of the workgroup that computes a tile."""
+        first = row // self.group_m * self.group_m
+        return first * columns + column * least(self.group_m, rows - first) + row - first
+
     def operand(self, name: str, transposed: bool = False) -> OperandTiles:
         """The tiles of "a" or "b", as they lie in memory."""
         if name == "a":

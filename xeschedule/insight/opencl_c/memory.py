@@ -1,4 +1,4 @@
-"""Block messages. They also name things: a coordinate is a row or a column of some buffer."""
+"""Loads and stores. Those of 2-D blocks name each coordinate as a buffer's row or column."""
 
 from __future__ import annotations
 
@@ -6,13 +6,15 @@ from collections.abc import Sequence
 
 from mlir import ir
 
-from xeschedule.insight.opencl_c.code import Code, Message
+from xeschedule.insight.opencl_c import values as c
+from xeschedule.insight.opencl_c.code import Assignment, BlockCall, Code, lacking
 from xeschedule.insight.opencl_c.values import (
     PROLOGUE,
     CType,
+    Identifier,
     Value,
-    Variable,
     below,
+    c_type,
     node,
     without_bitcast,
 )
@@ -21,18 +23,20 @@ from xeschedule.insight.opencl_c.values import (
 def read(code: Code, op: ir.Operation, surface: Sequence[Value], type: CType) -> Value:
     """A block is a private variable, which takes its type from the pieces that are used."""
     kind = "read"
-    kind += "_transform" * op.attributes["pack_register"].value
-    kind += "_transpose" * op.attributes["transpose"].value
+    if op.attributes["pack_register"].value:
+        kind += "_transform"
+    if op.attributes["transpose"].value:
+        kind += "_transpose"
     buffer = _buffer_of(surface[0])
     place = _name_coordinates(code, op, surface, f"{buffer}_")
-    block = node("block", type, data=(Variable(buffer, place), 0), depth=code.depth)
-    code.statements.append(Message(_builtin(op, kind), tuple(surface), block, type.scalar, True))
+    block = node("block", type, data=(Identifier(buffer, place), 0), depth=code.depth)
+    code.statements.append(BlockCall(_builtin(op, kind), tuple(surface), block, type.scalar, True))
     return block
 
 
 def prefetch(code: Code, op: ir.Operation, *surface: Value) -> None:
     _name_coordinates(code, op, surface, f"{_buffer_of(surface[0])}_prefetch_")
-    code.statements.append(Message(_builtin(op, "prefetch"), surface))
+    code.statements.append(BlockCall(_builtin(op, "prefetch"), surface))
 
 
 def write(code: Code, op: ir.Operation, *operands: Value) -> None:
@@ -43,7 +47,46 @@ def write(code: Code, op: ir.Operation, *operands: Value) -> None:
             each.data[0].suffix = place
     if value.op not in ("variable", "block"):
         value = code.declare("out", code.outline("epilogue", value), place)
-    code.statements.append(Message(_builtin(op, "write"), surface, value, operands[-1].type.scalar))
+    code.statements.append(
+        BlockCall(_builtin(op, "write"), surface, value, operands[-1].type.scalar)
+    )
+
+
+def allocate(code: Code, op: ir.Operation) -> Value:
+    """An array in shared local memory (SLM)."""
+    name = op.attributes["global_name"].value
+    array = ir.SymbolTable(op.parent.parent)[name].attributes["global_type"].value
+    length, _, dtype = str(array).removeprefix("!llvm.array<").removesuffix(">").split()
+    pointer = node("variable", CType(c.SCALARS[dtype], 1, "local"), data=(Identifier(name), 0))
+    code.slm[pointer] = int(length)
+    return pointer
+
+
+def element(code: Code, op: ir.Operation, pointer: Value, *index: Value) -> Value:
+    if c_type(op.attributes["elem_type"].value).bits != pointer.type.width:
+        raise lacking("an llvm.getelementptr in units other than the buffer's")
+    position = c.narrowed(index[0]) if index else c.constant(op.attributes["rawConstantIndices"][0])
+    return node("+", pointer.type, pointer, position)
+
+
+def load(code: Code, op: ir.Operation, address: Value) -> Value:
+    type = c_type(op.result.type)
+    if address.type.pointer == "local":
+        return code.declare("part", node("[]", type, _as_pointer(address, type), c.constant(0)))
+    pointer, index = address.operands if address.op == "+" else (address, c.constant(0))
+    value = node("[]", CType(pointer.type.scalar), pointer, index, depth=code.depth)
+    if (buffer := _buffer_of(pointer)) in code.written:  # It has to be read here, and no later.
+        value = code.declare(f"{buffer}_value", value)
+    return c.bitcast(value, type)
+
+
+def store(code: Code, op: ir.Operation, value: Value, address: Value) -> None:
+    place = node("[]", value.type, _as_pointer(address, value.type), c.constant(0))
+    code.statements.append(Assignment(place, value, declares=False))
+
+
+def _as_pointer(address: Value, type: CType) -> Value:
+    return c.cast(address, CType(type.scalar, type.count, address.type.pointer))
 
 
 def buffer_behind(value: Value) -> str | None:

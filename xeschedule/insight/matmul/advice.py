@@ -6,21 +6,16 @@ fewest first, until the result is legal, free of the flaw, and fast enough to be
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from xeschedule.errors import InputError
-from xeschedule.insight.fill import Fill
+from xeschedule.insight.matmul.case import Case
 from xeschedule.insight.wording import by, count, figure
-from xeschedule.kinds.matmul.cost import estimate
 from xeschedule.kinds.matmul.defaults import choose
-from xeschedule.kinds.matmul.tiling import KEYS, OperandTiles, Tiling
-from xeschedule.kinds.matmul.rules import is_transposed
-from xeschedule.kinds.matmul.table import Space, live_registers
-from xeschedule.kinds.matmul.problem import Matmul
-from xeschedule.targets import Target
+from xeschedule.kinds.matmul.knobs import KEYS
+from xeschedule.kinds.matmul.tiling import Tiling
 
 POOR = 0.8  # of a resource, or less, is put to use
 WORTHWHILE = 1.05  # times the estimated speed
@@ -35,36 +30,10 @@ class Advice:
     tflops: float | None  # estimated, with the changes
 
 
-@dataclass(frozen=True)
-class Case:
-    problem: Matmul
-    params: Tiling
-    target: Target
-    scratch_bytes: int | None = None  # if they have been counted
-
-    @functools.cached_property
-    def tflops(self) -> float:
-        return estimate(self.problem, self.params, self.target, self.scratch_bytes).tflops
-
-    @property
-    def fill(self) -> Fill:
-        return Fill(self.problem, self.params, self.target)
-
-    @property
-    def live_registers(self) -> int:
-        return int(live_registers(Space.of([self.params]).columns)[0])
-
-    def operand(self, name: str) -> OperandTiles:
-        return self.params.operand(name, is_transposed(self.problem, name))
-
-    def prefetches(self, name: str) -> bool:
-        return self.problem.k > self.params.k and self.operand(name).distance > 0
-
-
 def _spills(case: Case) -> str | None:
-    if case.scratch_bytes:
-        return f"Each thread spills {case.scratch_bytes} bytes to scratch memory (counted)."
-    if case.scratch_bytes is None and case.live_registers > case.params.grf:
+    if case.spill_bytes:
+        return f"Each subgroup spills {case.spill_bytes} bytes (counted)."
+    if case.spill_bytes is None and case.live_registers > case.params.grf:
         return (
             f"The accumulator and one K step take {case.live_registers} registers of "
             f"{case.params.grf} (estimated), so the kernel may spill."
@@ -73,29 +42,28 @@ def _spills(case: Case) -> str | None:
 
 
 def _idle_cores(case: Case) -> str | None:
-    fill = case.fill
-    if not fill.idle_cores or fill.balance > POOR:
+    if not case.idle_cores or case.balance > POOR:
         return None
-    workgroups = count(fill.workgroups, "workgroup")
-    return f"With {workgroups}, {fill.idle_cores} of {case.target.cores} cores are idle."
+    workgroups = count(case.workgroups, "workgroup")
+    return f"With {workgroups}, {case.idle_cores} of {case.target.cores} cores are idle."
 
 
 def _last_wave(case: Case) -> str | None:
-    fill, cores = case.fill, case.target.cores
-    if fill.idle_cores or fill.balance > POOR:
+    cores = case.target.cores
+    if case.idle_cores or case.balance > POOR:
         return None
-    return f"The last wave has work for only {fill.workgroups % cores} of {cores} cores."
+    return f"The last wave has work for only {case.workgroups % cores} of {cores} cores."
 
 
 def _ragged_edges(case: Case) -> str | None:
-    if case.fill.useful > POOR:
+    if case.useful > POOR:
         return None
-    return f"{1 - case.fill.useful:.0%} of the DPAS work is wasted beyond the problem's edges."
+    return f"{1 - case.useful:.0%} of the DPAS work is wasted beyond the problem's edges."
 
 
 def _no_prefetch(case: Case) -> str | None:
     missing = [name.upper() for name in "ab" if not case.prefetches(name)]
-    if not missing or case.problem.k <= case.params.k:
+    if not missing or case.params.k_steps(case.problem.k) == 1:
         return None
     return f"Every K step waits for {' and '.join(missing)}, which nothing prefetches."
 
@@ -104,12 +72,13 @@ def _repeated_prefetch(case: Case) -> str | None:
     """Subgroup ids wrap around the prefetch's layout, so no subgroup ever sits out."""
     flaws = []
     for name in filter(case.prefetches, "ab"):
-        takers, subgroups = math.prod(case.operand(name).prefetch_layout), case.params.subgroups
+        takers = math.prod(case.operand(name).prefetch_layout) * case.span(name)
+        subgroups = math.prod(case.params.grid)
         if subgroups >= 1.5 * takers:
             times = "twice" if subgroups == 2 * takers else f"{subgroups / takers:.3g} times"
             flaws.append(
                 f"{name.upper()} is prefetched {times}: {subgroups} subgroups have "
-                f"{count(takers, 'part')} to share."
+                f"{count(takers, 'prefetch tile')} among them."
             )
     return " ".join(flaws) or None
 
@@ -119,7 +88,7 @@ def _narrow_loads(case: Case) -> str | None:
     for name in "ab":
         tiles = case.operand(name)
         widest = math.prod(math.gcd(size, 32) for size in tiles.sg_tile)
-        if not is_transposed(case.problem, name) and widest >= 4 * math.prod(tiles.load):
+        if not case.is_transposed(name) and widest >= 4 * math.prod(tiles.load):
             flaws.append(f"{tiles.load_messages} narrow loads of {name.upper()} ({by(tiles.load)})")
     return f"Each K step sends {' and '.join(flaws)}." if flaws else None
 
@@ -140,7 +109,7 @@ def _keys(*stems: str) -> frozenset[str]:
 
 _MESSAGES = ("load", "prefetch")
 _LOADS = (_keys("load_a"), _keys("load_b"), _keys("load"))
-_SHARES = (_keys("prefetch_a"), _keys("prefetch_b"), _keys("prefetch"))
+_PREFETCHES = (_keys("prefetch_a"), _keys("prefetch_b"), _keys("prefetch"))
 _TILES = (_keys("wg", "prefetch"), _keys("wg", "sg", "k", *_MESSAGES), frozenset(KEYS))
 
 
@@ -159,9 +128,9 @@ _CHECKS = (
     _Check("last_wave", _last_wave, _TILES, WORTHWHILE),
     _Check("ragged_edges", _ragged_edges, _TILES, WORTHWHILE),
     _Check("no_prefetch", _no_prefetch, (_keys("nb", "prefetch"),), WORTHWHILE),
-    _Check("repeated_prefetch", _repeated_prefetch, _SHARES, HARMLESS),
+    _Check("repeated_prefetch", _repeated_prefetch, _PREFETCHES, HARMLESS),
     _Check("narrow_loads", _narrow_loads, _LOADS, HARMLESS),
-    _Check("narrow_prefetches", _narrow_prefetches, _SHARES, HARMLESS),
+    _Check("narrow_prefetches", _narrow_prefetches, _PREFETCHES, HARMLESS),
 )
 
 
@@ -191,8 +160,8 @@ def _remedies(
             continue
         if check.flaw is _spills and not _grows(result, case):
             continue
-        if not _grows(case, result) and case.scratch_bytes == 0:
-            result = replace(result, scratch_bytes=0)  # The guess at spills has been proved wrong.
+        if not _grows(case, result) and case.spill_bytes == 0:
+            result = replace(result, spill_bytes=0)  # The guess at spills has been proved wrong.
         if result.tflops >= check.gain * case.tflops:
             yield changes, result.tflops
 
@@ -226,7 +195,7 @@ def _smaller(case: Case, given: Mapping[str, int]) -> dict[str, int]:
 
 
 def _transposed_a(case: Case, given: Mapping[str, int]) -> Iterator[Advice]:
-    """No message transposes 16-bit data into DPAS's A, so the K loop does it with moves."""
+    """No 2-D block load transposes 16-bit data into DPAS's A, so that is work of its own."""
     if not case.problem.transpose_a:
         return
     try:
@@ -238,13 +207,13 @@ def _transposed_a(case: Case, given: Mapping[str, int]) -> Iterator[Advice]:
     if not best or plain.tflops < WORTHWHILE * best.tflops:
         return
     message = (
-        "A transposed A takes narrow loads, and moves in every K step. Stored as MxK (no "
+        "A transposed A has to be turned before DPAS can take it. Stored as MxK (no "
         f"--transpose-a), it would reach {figure(plain.tflops)} TFLOP/s (estimated)."
     )
     changes = _changes(case, given, best.params)
     best = _completed(case, {**given, **changes}) or case
     if best.params.sg_d1 > case.params.sg_d1 and best.tflops >= WORTHWHILE * case.tflops:
-        message += " A wider subgroup tile has more DPAS for each move."
+        message += " A wider subgroup tile has more DPAS for each turn."
         yield Advice("transposed_a", message, changes, best.tflops)
     else:
         yield Advice("transposed_a", message, {}, None)

@@ -6,14 +6,13 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from xeschedule.errors import CompileError, WrongResultError
-from xeschedule.insight.conversions import Movement, classify
-from xeschedule.insight.layouts import kernels, rules
-from xeschedule.insight.layouts.bench import Bench, GuardedBench
-from xeschedule.insight.layouts.files import Conversion
 from xeschedule.codegen.build import Launch
 from xeschedule.codegen.counts import count_wide
 from xeschedule.codegen.native import build_native
+from xeschedule.errors import CompileError, WrongResultError
+from xeschedule.insight.conversions import Conversion, Movement
+from xeschedule.insight.layouts import kernels, rules
+from xeschedule.insight.layouts.bench import Bench, GuardedBench
 from xeschedule.runtime.devices import Device
 from xeschedule.targets import Target
 from xeschedule.tools import find_tool
@@ -32,7 +31,7 @@ class Counts:
 
 
 @dataclass(frozen=True)
-class Trial:
+class Finding:
     """The baseline is the same kernel with no conversion: it loads in the target layout."""
 
     conversion: Conversion
@@ -50,57 +49,61 @@ class Trial:
         return getattr(self.counts, count) - getattr(self.baseline_counts, count)
 
 
-def try_conversion(given: Conversion, target: Target, device: Device) -> Trial:
+def try_conversion(given: Conversion, target: Target, device: Device) -> Finding:
     conversion = rules.completed(given)
     if reason := next(rules.misfits(conversion), None):
-        return Trial(given, "cannot lower", None, reason)
-    movement = classify(conversion.shape, conversion.source, conversion.target)
+        return Finding(given, "cannot lower", None, reason)
+    movement = conversion.movement
     if reason := next(rules.obstacles(conversion), None):
-        return Trial(given, "cannot lower", movement, reason)
+        return Finding(given, "cannot lower", movement, reason)
     conversion = rules.spelled_alike(conversion)
-    trial = Trial(given, "ok", movement)
+    finding = Finding(given, "ok", movement)
     if device.kind == "cpu":
-        return _run(trial, conversion, Bench(conversion, device), target)
+        return _run(finding, conversion, Bench(conversion, device), target)
     with closing(GuardedBench(conversion, device)) as bench:
-        return _run(trial, conversion, bench, target)
+        return _run(finding, conversion, bench, target)
 
 
 def _run(
-    trial: Trial, conversion: Conversion, bench: Bench | GuardedBench, target: Target
-) -> Trial:
+    finding: Finding, conversion: Conversion, bench: Bench | GuardedBench, target: Target
+) -> Finding:
     try:
         launch = kernels.lower(conversion, target)
         bench.check(launch)
     except CompileError as error:
-        return replace(trial, outcome="cannot lower", reason=str(error))
+        return replace(finding, outcome="cannot lower", reason=str(error))
     except WrongResultError as error:
-        return replace(trial, outcome="wrong", reason=str(error))
+        return replace(finding, outcome="wrong", reason=str(error))
 
     if (conversion.source.lane_data, conversion.target.lane_data) == (rules.PLAIN, rules.PACKED):
         reason = "not costed: a store has to unpack the data again, and the compiler drops both"
-        return replace(trial, reason=reason)
+        return replace(finding, reason=reason)
     try:
         gpu = bench if isinstance(bench, GuardedBench) else None
-        return _with_costs(trial, conversion, launch, gpu, target)
+        return _with_costs(finding, conversion, launch, gpu, target)
     except CompileError as error:
-        return replace(trial, reason=f"not costed: {error}")
+        return replace(finding, reason=f"not costed: {error}")
 
 
 def _with_costs(
-    trial: Trial, conversion: Conversion, launch: Launch, bench: GuardedBench | None, target: Target
-) -> Trial:
+    finding: Finding,
+    conversion: Conversion,
+    launch: Launch,
+    bench: GuardedBench | None,
+    target: Target,
+) -> Finding:
     """Timed too, if there is a bench."""
     can_count = find_tool("ocloc")
     if not (can_count or bench):
-        return trial
+        return finding
     both = launch, kernels.lower(replace(conversion, source=conversion.target), target)
     if bench:
         seconds, baseline = bench.time(*both)
-        trial = replace(trial, seconds=seconds, baseline_seconds=baseline)
+        finding = replace(finding, seconds=seconds, baseline_seconds=baseline)
     if can_count:
         counts, baseline_counts = (_count(each, target) for each in both)
-        trial = replace(trial, counts=counts, baseline_counts=baseline_counts)
-    return trial
+        finding = replace(finding, counts=counts, baseline_counts=baseline_counts)
+    return finding
 
 
 def _count(launch: Launch, target: Target) -> Counts:

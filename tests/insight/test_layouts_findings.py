@@ -3,18 +3,16 @@
 import json
 import os
 import random
-import time
 from dataclasses import replace
 
 import no_card
 import pytest
-from layouts_fakes import SmallBench
+from layouts_fakes import SmallBench, abort, hang
 from matmuls import B580, cpu_session
 from support import ROOT, cli
 
-from xeschedule.insight.conversions import Layout, Movement
-from xeschedule.insight.layouts import kernels, report, trial
-from xeschedule.insight.layouts.files import Conversion
+from xeschedule.insight.conversions import Conversion, Layout, Movement
+from xeschedule.insight.layouts import findings, kernels, report
 from xeschedule.isolation.workers import Worker
 
 DRAWS = int(os.environ.get("XESCHEDULE_DRAWS", "8"))
@@ -49,7 +47,7 @@ def test_the_example_shows_a_renaming_a_move_and_a_refusal(cpu, ocloc):
 
 
 def test_the_text_fits_80_columns_and_needs_no_ocloc(cpu, monkeypatch):
-    for module in ("insight.layouts.trial", "cli.layouts"):
+    for module in ("insight.layouts.findings", "cli.layouts"):
         monkeypatch.setattr(f"xeschedule.{module}.find_tool", lambda name: None)
     done = run_example()
     assert done.returncode == 0
@@ -73,7 +71,7 @@ def test_the_text_fits_80_columns_and_needs_no_ocloc(cpu, monkeypatch):
     ],
 )
 def test_what_cannot_be_lowered_has_a_reason(change, reason, cpu):
-    found = trial.try_conversion(replace(RENAMING, target=replace(SQUARE, **change)), B580, cpu)
+    found = findings.try_conversion(replace(RENAMING, target=replace(SQUARE, **change)), B580, cpu)
     assert found.outcome == "cannot lower"
     assert reason in found.reason
 
@@ -90,14 +88,14 @@ def test_what_cannot_be_lowered_has_a_reason(change, reason, cpu):
 )
 def test_so_has_a_tile_that_cannot_be_loaded(shape, dtype, reason, cpu):
     layout = Layout(order=tuple(range(len(shape))))
-    found = trial.try_conversion(Conversion("", shape, dtype, layout, layout), B580, cpu)
+    found = findings.try_conversion(Conversion("", shape, dtype, layout, layout), B580, cpu)
     assert found.outcome == "cannot lower"
     assert reason in found.reason
 
 
 @pytest.mark.parametrize("seed", range(DRAWS))
 def test_a_drawn_change_of_blocks_keeps_the_data(seed, cpu, monkeypatch):
-    monkeypatch.setattr(trial, "find_tool", lambda name: None)
+    monkeypatch.setattr(findings, "find_tool", lambda name: None)
     pick = random.Random(seed).choice
     dtype, grid = pick(["f16", "bf16", "f32"]), (pick([1, 2, 3]), pick([1, 2, 4]))
     share, order = (pick([8, 24, 32, 64]), pick([16, 32])), pick([None, (0, 1)])
@@ -108,7 +106,7 @@ def test_a_drawn_change_of_blocks_keeps_the_data(seed, cpu, monkeypatch):
         return Layout(grid, share, (rows, 16), packing and (1, 16), packing, order)
 
     shape = (grid[0] * share[0] * pick([1, 2]), grid[1] * share[1])
-    found = trial.try_conversion(Conversion("", shape, dtype, layout(), layout()), B580, cpu)
+    found = findings.try_conversion(Conversion("", shape, dtype, layout(), layout()), B580, cpu)
     assert found.outcome == "ok", found
     assert found.movement in (Movement.NONE, Movement.PACKING)
 
@@ -129,20 +127,18 @@ def test_a_miscompiled_conversion_fails_the_command_and_the_rest_go_on(cpu, monk
     assert [each["correct"] for each in entries] == [False, True, None]
 
 
-@pytest.mark.parametrize(
-    ("fault", "reason"), [(os.abort, "crashed"), (lambda: time.sleep(60), "did not finish in 1 s")]
-)
+@pytest.mark.parametrize(("fault", "reason"), [(abort, "crashed"), (hang, "did not finish in 1 s")])
 def test_a_compiler_that_aborts_or_hangs_is_reported(fault, reason, cpu, monkeypatch):
     monkeypatch.setattr(kernels, "DEADLINE", 1)
-    monkeypatch.setattr(kernels, "_lower", lambda conversion, target: fault())
-    found = trial.try_conversion(RENAMING, B580, cpu)
+    monkeypatch.setattr(kernels, "_lower", fault)
+    found = findings.try_conversion(RENAMING, B580, cpu)
     assert found.outcome == "cannot lower"
     assert reason in found.reason
 
 
 def test_packing_that_the_store_undoes_gets_no_count(cpu):
     packed = replace(RENAMING.source, lane_layout=(1, 16), lane_data=(2, 1))
-    found = trial.try_conversion(replace(RENAMING, target=packed), B580, cpu)
+    found = findings.try_conversion(replace(RENAMING, target=packed), B580, cpu)
     assert (found.outcome, found.movement, found.counts) == ("ok", Movement.PACKING, None)
     assert "not costed" in report.as_text(found)
 
@@ -157,22 +153,22 @@ def test_packing_that_the_store_undoes_gets_no_count(cpu):
     ],
 )
 def test_equivalent_spellings_are_lowered(source, target, cpu, monkeypatch):
-    monkeypatch.setattr(trial, "find_tool", lambda name: None)
-    found = trial.try_conversion(replace(RENAMING, source=source, target=target), B580, cpu)
+    monkeypatch.setattr(findings, "find_tool", lambda name: None)
+    found = findings.try_conversion(replace(RENAMING, source=source, target=target), B580, cpu)
     assert (found.outcome, found.movement) == ("ok", Movement.NONE)
 
 
 def test_a_gpu_times_the_kernel_and_its_baseline(cpu, monkeypatch):
     """The CPU stands in, on a small matrix."""
 
-    class OnTheCpu(trial.GuardedBench):
+    class OnTheCpu(findings.GuardedBench):
         def __init__(self, conversion, device):
             self._worker, self._where = Worker(SmallBench, conversion, cpu), ""
 
     monkeypatch.setattr(kernels, "SIDE", SmallBench.SIDE)
-    monkeypatch.setattr(trial, "GuardedBench", OnTheCpu)
-    monkeypatch.setattr(trial, "find_tool", lambda name: None)
-    found = trial.try_conversion(RENAMING, B580, replace(cpu, kind="gpu"))
+    monkeypatch.setattr(findings, "GuardedBench", OnTheCpu)
+    monkeypatch.setattr(findings, "find_tool", lambda name: None)
+    found = findings.try_conversion(RENAMING, B580, replace(cpu, kind="gpu"))
     assert min(found.seconds, found.baseline_seconds) > 0
     assert "us without it (measured)" in report.as_text(found)
 

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 import numpy as np
 from matplotlib.colors import to_rgb
 
-from xeschedule.insight.canvas import INK, MUTED, Box, Matrix, Page, new_page
 from xeschedule.insight.conversions import Block, Shape
-from xeschedule.insight.explanation import Explanation
-from xeschedule.insight.fill import Fill
-from xeschedule.insight.ownership import Ownership, Tile
-from xeschedule.insight.wording import by, count, figure, messages
+from xeschedule.insight.matmul.canvas import INK, MUTED, Box, Matrix, Page, new_page
+from xeschedule.insight.matmul.case import Case
+from xeschedule.insight.matmul.details import Details
+from xeschedule.insight.matmul.ownership import Ownership, Tile
+from xeschedule.insight.wording import by, figure
 
 # Pale, middle and strong.
 COLOURS = {
@@ -28,14 +28,14 @@ MARGIN, HEADER, CAPTION, PANEL_WIDTH, PANEL_HEIGHT, GUTTER = 24, 62, 72, 400, 36
 GAP = 7  # between A, B and C
 LONGEST = 6  # times its shorter side that a matrix is drawn
 # Of the grid of workgroups: along a side, then in all.
-MOST_PIXELS, MOST_CELLS, CORNER, MOST_NUMBERS = 512, 64, 10, 150
+MOST_PIXELS, MOST_CELLS, CORNER, MOST_NUMBERS = 256, 64, 10, 150
 
 
-def render_picture(it: Explanation, kind: str) -> bytes:
+def render_picture(it: Details, title: str, kind: str) -> bytes:
     """`kind` is svg or png."""
     width = 2 * (MARGIN + PANEL_WIDTH) + GUTTER
     with new_page(width, HEADER + 2 * PANEL_HEIGHT + GUTTER + 12) as page:
-        page.text(MARGIN, 18, it.title, min(15, 1250 / len(it.title)), weight="bold")
+        page.text(MARGIN, 18, title, min(15, 1250 / len(title)), weight="bold")
         for index, (heading, draw) in enumerate(_PANELS):
             row, column = divmod(index, 2)
             x, y = MARGIN + column * (PANEL_WIDTH + GUTTER), HEADER + row * (PANEL_HEIGHT + GUTTER)
@@ -49,15 +49,15 @@ def render_picture(it: Explanation, kind: str) -> bytes:
 
 
 def owners(tile: Tile, subgroups: int, transposed: bool = False) -> dict[Block, list[int]]:
-    """The subgroups that take each block, with a transposed operand turned upright."""
+    """The subgroups that take each block, in the logical layout."""
     found = defaultdict(list)
     for subgroup in range(subgroups):
-        for block in _upright(tile.blocks(subgroup), transposed):
+        for block in _logical(tile.blocks(subgroup), transposed):
             found[block].append(subgroup)
     return found
 
 
-def _upright(blocks: Iterable[Block], transposed: bool) -> list[Block]:
+def _logical(blocks: Iterable[Block], transposed: bool) -> list[Block]:
     return [Block(b.offset[::-1], b.shape[::-1]) if transposed else b for b in blocks]
 
 
@@ -75,11 +75,12 @@ def _ids(numbers: list[int]) -> str:
     return ",".join(map(str, shown))
 
 
-def _waves(matrix: Matrix, fill: Fill, tile: Shape) -> None:
+def _waves(matrix: Matrix, case: Case, tile: Shape) -> None:
     """Colour the workgroups of a leading corner of C, or of all of it, by their wave."""
     rows, columns = matrix.shape[0] // tile[0], matrix.shape[1] // tile[1]
     samples = [np.linspace(0, n - 1, min(n, MOST_PIXELS)).astype(int) for n in (rows, columns)]
-    waves = fill.turn(samples[0][:, None], samples[1]) // fill.wave
+    turn = np.vectorize(lambda y, x: case.params.turn_of(int(y), int(x), *case.grid[1:]))
+    waves = turn(samples[0][:, None], samples[1]) // case.wave
     first, light, dark, darkest = (np.array(to_rgb(each)) for each in WAVES)
     waves = waves[..., None]
     if max(rows, columns) > MOST_CELLS and waves.max() > MOST_CELLS:  # Stripes would be too fine.
@@ -93,39 +94,43 @@ def _waves(matrix: Matrix, fill: Fill, tile: Shape) -> None:
         matrix.paint(whole.split((tile[0], matrix.shape[1])), "none")
         matrix.paint(whole.split((matrix.shape[0], tile[1])), "none")
     if rows * columns <= MOST_NUMBERS:
-        turns = fill.turn(*np.indices((rows, columns))).flat
+        turns = turn(*np.indices((rows, columns))).flat
         matrix.label(dict(zip(whole.split(tile), map(str, turns), strict=True)), [origin])
 
 
-def _workgroups(page: Page, area: Box, it: Explanation) -> str:
-    fill, problem, tile = it.fill, it.kernel.layer.problem, it.ownership.c.shape
-    batch, rows, columns = fill.grid
+def _workgroups(page: Page, area: Box, it: Details) -> str:
+    case, problem, tile = it.case, it.case.problem, it.ownership.c.shape
+    batch, rows, columns = case.grid
     shape = rows * tile[0], columns * tile[1]
     height, width = max(shape[0], shape[1] / LONGEST), max(shape[1], shape[0] / LONGEST)
     crowded = max(rows, columns) > MOST_CELLS
     rooms = area.halves(stacked=width > 2 * height) if crowded else [area]
     c = Matrix(page, rooms[0].fit(width, height), shape)
-    _waves(c, fill, tile)
+    _waves(c, case, tile)
     ragged = c.hatch_beyond((problem.m, problem.n))
     c.frame(bottom=f"N = {problem.n}", left=f"M = {problem.m}")
     if crowded:
         down, across = min(rows, CORNER), min(columns, CORNER)
         corner = Matrix(page, rooms[1].fit(across, down), (down * tile[0], across * tile[1]))
-        _waves(corner, fill, tile)
+        _waves(corner, case, tile)
         corner.hatch_beyond((problem.m, problem.n))
         corner.frame(bottom=f"the first {by((down, across))}, enlarged")
         c.paint([Block((0, 0), corner.shape)], "none", INK)
 
     caption = f"{by((rows, columns))} workgroups of {by(tile)}"
     caption += f", for each of {batch} matrices. " if batch > 1 else ". "
-    if fill.waves > 1:
-        caption += f"Of an estimated {fill.waves} waves of {fill.wave}, the first is orange."
-    elif fill.idle_cores:
-        caption += f"They leave {fill.idle_cores} of {it.target.cores} cores idle."
+    if case.waves > 1:
+        caption += f"Of an estimated {case.waves} waves of {case.wave}, the first is orange."
+    elif case.idle_cores:
+        caption += f"They leave {case.idle_cores} of {it.case.target.cores} cores idle."
     else:
-        caption += f"All run at once on the {it.target.cores} cores."
+        caption += f"All run at once on the {it.case.target.cores} cores."
     wasted = 1 - problem.m * problem.n / (shape[0] * shape[1])
-    return caption + f" The hatched {figure(100 * wasted)}% lies beyond the edges." * ragged
+    return (
+        f"{caption} The hatched {figure(100 * wasted)}% lies beyond the edges."
+        if ragged
+        else caption
+    )
 
 
 @dataclass(frozen=True)
@@ -156,7 +161,8 @@ class _Product:
 
     def frame(self, owned: Ownership) -> None:
         a, b = (
-            f"{name.upper()} {by(self[name].shape)}" + ", stored transposed" * operand.transposed
+            f"{name.upper()} {by(self[name].shape)}"
+            + (", stored transposed" if operand.transposed else "")
             for name, operand in owned.operands.items()
         )
         self.a.frame(left=a)
@@ -164,7 +170,7 @@ class _Product:
         self.c.frame(bottom=f"C {by(self.c.shape)}")
 
 
-def _share_out(matrix: Matrix, name: str, takers: dict[Block, list[int]], featured: int) -> None:
+def _deal_out(matrix: Matrix, name: str, takers: dict[Block, list[int]], featured: int) -> None:
     pale, _, strong = COLOURS[name]
     own = [block for block, ids in takers.items() if featured in ids]
     if len(own) == len(takers):  # There is nothing to set it apart from.
@@ -174,14 +180,14 @@ def _share_out(matrix: Matrix, name: str, takers: dict[Block, list[int]], featur
     matrix.label({block: _ids(ids) for block, ids in takers.items()}, own)
 
 
-def _subgroups(page: Page, area: Box, it: Explanation) -> str:
-    owned, problem = it.ownership, it.kernel.layer.problem
+def _subgroups(page: Page, area: Box, it: Details) -> str:
+    owned, problem = it.ownership, it.case.problem
     featured = _featured(owned)
     product = _Product.of(page, area, owned.c.shape, owned.a.dpas.shape[1], 0.22)
     for name, operand in owned.operands.items():
         takers = owners(operand.load, owned.subgroups, operand.transposed)
-        _share_out(product[name], name, takers, featured)
-    _share_out(product.c, "c", owners(owned.c, owned.subgroups), featured)
+        _deal_out(product[name], name, takers, featured)
+    _deal_out(product.c, "c", owners(owned.c, owned.subgroups), featured)
     sizes = {"a": (problem.m, problem.k), "b": (problem.k, problem.n), "c": (problem.m, problem.n)}
     hatched = [product[name].hatch_beyond(size) for name, size in sizes.items()]
     product.frame(owned)
@@ -192,10 +198,12 @@ def _subgroups(page: Page, area: Box, it: Explanation) -> str:
     )
     if owned.subgroups == 1:
         caption = "One subgroup has the whole tile."
-    return caption + " The hatched part lies beyond the edges." * any(hatched)
+    if it.case.params.split_k > 1:
+        caption += f" Each of the {it.case.params.split_k} parts of K has such a grid."
+    return f"{caption} The hatched part lies beyond the edges." if any(hatched) else caption
 
 
-def _instructions(page: Page, area: Box, it: Explanation) -> str:
+def _instructions(page: Page, area: Box, it: Details) -> str:
     """Every subgroup does the same, and the blocks of the first start at the origin."""
     owned = it.ownership
     (c,), (a,) = owned.c.blocks(0), owned.a.dpas.blocks(0)
@@ -211,15 +219,16 @@ def _instructions(page: Page, area: Box, it: Explanation) -> str:
     loads = []
     for name, operand in owned.operands.items():
         blocks = operand.load.instructions(0)
-        product[name].paint(_upright(blocks, operand.transposed), "none", COLOURS[name][2], 2.2)
-        loads.append(f"{messages(blocks, 'load')} for {name.upper()}")
+        if not operand.staged:
+            product[name].paint(_logical(blocks, operand.transposed), "none", COLOURS[name][2], 2.2)
+        loads.append(f"{operand.loading} for {name.upper()}")
     return (
-        f"Outlines are messages: {', and '.join(loads)}. \n"
+        f"Outlines show {', and '.join(loads)}. \n"
         f"Cells are the operands of a K step's {owned.dpas} DPAS; those of the first are darker."
     )
 
 
-def _prefetches(page: Page, area: Box, it: Explanation) -> str:
+def _prefetches(page: Page, area: Box, it: Details) -> str:
     owned = it.ownership
     product = _Product.of(page, area, owned.c.shape, owned.a.dpas.shape[1], 0.3)
     lines = []
@@ -227,22 +236,20 @@ def _prefetches(page: Page, area: Box, it: Explanation) -> str:
         matrix, label = product[name], name.upper()
         if operand.prefetch:
             takers = owners(operand.prefetch, owned.subgroups, operand.transposed)
-            _share_out(matrix, name, takers, _featured(owned))
-            sent = messages(operand.prefetch.instructions(0), "prefetch")
-            lines.append(f"{label}: {sent} each, {count(operand.distance, 'step')} ahead.")
+            _deal_out(matrix, name, takers, _featured(owned))
         else:
             matrix.label({Block((0, 0), matrix.shape): "none"})
-            lines.append(f"{label}: none.")
+        lines.append(f"{label}: {operand.prefetching}.")
         matrix.frame(**{"left" if name == "a" else "top": f"{label} {by(matrix.shape)}"})
     if not (owned.a.prefetch or owned.b.prefetch):
         why = "the K loop has one step" if owned.steps == 1 else "the distance is 0"
         return f"Nothing is prefetched: {why}."
-    return "\n".join(["The subgroups that fetch each share of a later K step, by id.", *lines])
+    return "\n".join(["The subgroups that fetch each tile of a later K step, by id.", *lines])
 
 
-_PANELS: tuple[tuple[str, Callable[[Page, Box, Explanation], str]], ...] = (
+_PANELS: tuple[tuple[str, Callable[[Page, Box, Details], str]], ...] = (
     ("Workgroups over C", _workgroups),
     ("Subgroups over a workgroup's tiles", _subgroups),
     ("Loads and DPAS in a subgroup", _instructions),
-    ("Shares of the prefetch", _prefetches),
+    ("Prefetch tiles", _prefetches),
 )

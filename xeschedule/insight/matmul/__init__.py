@@ -1,0 +1,1 @@
+"""What `explain` says of matmuls only: their tiles, advice on them, and their picture."""
