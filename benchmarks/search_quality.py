@@ -16,16 +16,22 @@ from pathlib import Path
 
 import numpy as np
 import optuna
-from xeschedule.tuner.sampler import LegalSampler
-from xeschedule.tuner.storage import Database
-from xeschedule.tuner.study import Study
 
+from xeschedule.driver.jobs import Entry, Job
+from xeschedule.driver.loading import load_payload
 from xeschedule.kinds.matmul.cost import Floats, estimate_table
+from xeschedule.kinds.matmul.knobs import KEYS, KNOBS
 from xeschedule.kinds.matmul.problem import Matmul
-from xeschedule.kinds.matmul.space import Space, legal_space
+from xeschedule.kinds.matmul.space import Space
 from xeschedule.kinds.matmul.tiling import KEYS
+from xeschedule.params.request import Request
+from xeschedule.params.space import Floats, Space
 from xeschedule.targets import TARGETS
-from xeschedule.tuner.records import Evaluation
+from xeschedule.tuner.records import timed
+from xeschedule.tuner.search.sampler import LegalSampler
+from xeschedule.tuner.studies.storage import Database
+from xeschedule.tuner.studies.study import Study
+from xeschedule.tuner.subjects import subjects_of
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "scripts"))
 from fit_model import SWEEP, fit, read_sweep
@@ -37,12 +43,12 @@ Search = Callable[[Space, Floats, Floats, int], list[float]]
 
 
 def ours(space: Space, guesses: Floats, speeds: Floats, seed: int) -> list[float]:
-    sampler = LegalSampler(space.table, guesses, None, seed)
-    study = optuna.create_study(sampler=sampler, direction="maximize")
+    sampler = LegalSampler(KNOBS, space, 1 / guesses, [], seed)
+    study = optuna.create_study(sampler=sampler, direction="minimize")
     for _ in range(TRIALS):
         trial = study.ask(sampler.distributions)
-        study.tell(trial, speeds[space.index(trial.params)])
-    return [trial.value or 0.0 for trial in study.trials]
+        study.tell(trial, 1 / speeds[space.index(trial.params)])
+    return [speeds[space.index(trial.params)] for trial in study.trials]
 
 
 def model_order(space: Space, guesses: Floats, speeds: Floats, seed: int) -> list[float]:
@@ -89,7 +95,7 @@ def held_out(points: Space, tflops: Floats, seed: int) -> tuple[Space, Floats, F
     tiles = points.table[:, [KEYS.index(key) for key in SWEPT[:4]]]
     tilings, tiling_of_row = np.unique(tiles, axis=0, return_inverse=True)
     held = np.random.default_rng(seed).permutation(len(tilings))[tiling_of_row] % 2 == 0
-    space, fitted = Space(points.table[held]), fit(Space(points.table[~held]), tflops[~held])
+    space, fitted = points.rows(held), fit(points.rows(~held), tflops[~held])
     return space, estimate_table(SWEEP[0], space, SWEEP[1], fitted), tflops[held]
 
 
@@ -117,19 +123,21 @@ def compare(title: str, cases: list[tuple[Space, Floats, Floats]]) -> int:
 
 def choosing(place: Path | None) -> list[float]:
     """Milliseconds to take the next trial, around trials 50 and 500, on made-up speeds."""
-    problem, target = Matmul(4096, 4096, 4096), TARGETS["b580"]
-    space = legal_space(problem, target, {})
-    guesses = estimate_table(problem, space, target)
+    job, target = Job((Entry("", load_payload(Matmul(4096, 4096, 4096))),)), TARGETS["b580"]
+    (subject,) = subjects_of(job, target, Request())
+    space = subject.kind.space(subject.spec, target, {})
+    guesses = subject.kind.seconds(subject.spec, space, target)
     random, times = np.random.default_rng(0), []
     with closing(Database(place)) as database:
-        study = Study(database, "benchmark", {}, LegalSampler(space.table, guesses, None, 0))
+        study = Study(database, subject, "estimated", {"device": target.name})
+        study.sampler = LegalSampler(KNOBS, space, guesses, [], 0)
         for _ in range(510):
             start = time.perf_counter()
             claim = study.claim(510)
             times.append(time.perf_counter() - start)
             assert claim is not None
-            speed = guesses[space.index(claim.params)] * random.uniform(0.8, 1)
-            study.finish(claim, Evaluation("ok", speed))
+            seconds = guesses[space.index(claim.params)] / random.uniform(0.8, 1)
+            study.finish(claim, timed(subject, seconds))
     medians = [1e3 * statistics.median(times[at - 10 : at + 10]) for at in (50, 500)]
     where = "choosing" if place is None else "choosing, and Optuna's write to SQLite"
     print(f"  {len(space)} points, {where}: {medians[0]:.0f} ms and {medians[1]:.0f} ms")

@@ -14,8 +14,13 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from xeschedule.driver.jobs import Entry, Job
+from xeschedule.driver.loading import load_payload
 from xeschedule.errors import CompileError, InputError, WrongResultError
+from xeschedule.params.request import Request
+from xeschedule.targets import TARGETS
 from xeschedule.tuner.backends.tasks import Compiler
+from xeschedule.tuner.subjects import subjects_of
 
 
 class Mishaps:
@@ -86,10 +91,7 @@ class FakeDevice:
 
 
 class FakeCompiler:
-    def __init__(self, program, index, target):
-        pass
-
-    def compile(self, params):
+    def compile(self, program, params, target):
         if params.nb_prefetch == 1:
             raise CompileError("cannot lower")
         return params
@@ -98,10 +100,12 @@ class FakeCompiler:
 class FakeRunner:
     """Depth 0 is fastest. Depth 6 has the binary of 7, and 8 is fast only when timed alone."""
 
-    def __init__(self, payload, index, device):
-        if payload.problem.m > 4096:
-            raise InputError("too large for the device")
+    def __init__(self, device):
         self.device = device
+
+    def prepare(self, program):
+        if program.buffers["a"].shape[0] > 4096:
+            raise InputError("too large for the device")
 
     def load(self, kernels):
         with self.device.log.with_suffix(f".{self.device.index}").open("a") as used:
@@ -135,12 +139,18 @@ class FakeRunner:
 class Saboteur(Compiler):
     """Real kernels, of which those with a prefetch distance of 1 skip their last workgroups."""
 
-    def compile(self, params):
-        kernel = super().compile(params)
+    def compile(self, program, params, target):
+        build = super().compile(program, params, target)
         if params.nb_prefetch != 1:
-            return kernel
+            return build
+        (kernel,) = build.kernels
         launch = replace(kernel.launch, global_size=kernel.launch.local_size)
-        return replace(kernel, launch=launch)
+        return replace(build, kernels=(replace(kernel, launch=launch, launches=(launch,)),))
+
+
+def subject_of(problem, pins=None, target="b580"):
+    job = Job((Entry("", load_payload(problem)),))
+    return subjects_of(job, TARGETS[target], Request.of(pins))[0]
 
 
 def write_table(path, speed=None):

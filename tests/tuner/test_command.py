@@ -9,18 +9,19 @@ import pytest
 import yaml
 from support import CASES, ROOT, cli
 from tuner_fakes import write_table
-from xeschedule.tuner.estimated import ModelEvaluator
-from xeschedule.tuner.evaluator import Evaluator
-from xeschedule.tuner.jobs import Entry, Job, read_job
 
+from xeschedule.driver.given import given_for, title_of
+from xeschedule.driver.jobs import Entry, Job, read_job
 from xeschedule.driver.loading import load_payload, payload_from_text
 from xeschedule.errors import MissingToolError
-from xeschedule.kinds.matmul.defaults import choose
 from xeschedule.kinds.matmul.problem import Matmul
 from xeschedule.params.request import Request
 from xeschedule.runtime import devices
 from xeschedule.targets import TARGETS
-from xeschedule.tuner import backends
+from xeschedule.tuner.backends import choice
+from xeschedule.tuner.backends.estimated import ModelEvaluator
+from xeschedule.tuner.backends.evaluator import Evaluator
+from xeschedule.tuner.subjects import subjects_of
 
 B580 = TARGETS["b580"]
 MLP = CASES / "pytorch" / "mlp_bf16.mlir"
@@ -61,31 +62,34 @@ def test_the_gpu_backend_needs_a_gpu(no_gpu, folder):
     assert [path.name for path in folder.iterdir()] == ["table.csv"]
 
 
-def test_a_module_is_tuned_layer_by_layer():
+def test_a_module_is_tuned_kernel_by_kernel():
     done = cli("tune", MLP, "--backend", "model", "--trials", 1, "-o", "mlp.yaml", "--json")
     result = json.loads(done.stdout)
-    layers = load_payload(MLP).program.layers
-    assert [each["problem"] for each in result["problems"]] == [str(e.problem) for e in layers]
-    assert len({each["study"] for each in result["problems"]}) == len(layers) > 1
+    kernels = [title_of(each.spec) for each in load_payload(MLP).program.dispatches]
+    assert [f"{each['kind']} {each['problem']}" for each in result["problems"]] == kernels
+    assert len({each["study"] for each in result["problems"]}) == len(kernels) > 1
     assert result["best"] in [each["best"] for each in result["problems"]]
     assert json.loads(cli("run", MLP, "--params", "mlp.yaml", "--json").stdout)["correct"]
 
 
-def test_equal_layers_are_tuned_once():
+def test_equal_kernels_are_tuned_once():
     problems = {
         "q": Matmul(64, 64, 64),
         "up": Matmul(64, 64, 64, bias=True),
         "k": Matmul(64, 64, 64),
     }
     job = Job(tuple(Entry(name, load_payload(each)) for name, each in problems.items()))
-    assert [each.name for each in job.subjects(B580, Request())] == ["q, k", "up"]
+    assert [(s.name, s.launches) for s in subjects_of(job, B580, Request())] == [
+        ("q, k", 2),
+        ("up", 1),
+    ]
 
 
 def test_a_piped_module_is_kept_for_its_reproducing_command(folder, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(folder / "it's $odd"))
     payload = payload_from_text((CASES / "pytorch" / "matmul.mlir").read_bytes(), "<stdin>")
-    (subject,) = Job((Entry("", payload),)).subjects(B580, Request())
-    _, *words = shlex.split(subject.command("emit", choose(subject.problem, B580, {})))
+    (subject,) = subjects_of(Job((Entry("", payload),)), B580, Request())
+    _, *words = shlex.split(subject.command("emit", subject.complete({})))
     assert words[1].startswith(str(folder / "it's $odd"))
     assert cli(*words, "--stop-at", "tiled").returncode == 0
 
@@ -100,7 +104,9 @@ def test_every_shipped_job(job, folder, monkeypatch):
     tuned = Request.of(folder / "best.yaml")
     for entry in read_job(job).entries:
         assert entry.name in done.stdout
-        assert entry.pinned.items() <= tuned.given(entry.payload.problem, B580).items()
+        given = given_for(entry.payload.program.dispatches[0].spec, B580, tuned)
+        assert given.entry
+        assert entry.pinned.items() <= given.values.items()
 
 
 @pytest.mark.parametrize(
@@ -116,6 +122,11 @@ def test_every_shipped_job(job, folder, monkeypatch):
         ("problems: [{sizes: [8, 16, 0]}]", "problem 1: k must be"),
         ("problems: [{sizes: [8, 16, 16], bais: true}]", "did you mean bias"),
         ("problems: [{sizes: [8, 16, 16], name: [a]}]", "name must be text"),
+        ("problems: [{sizes: [[8, 0], 16, 16]}]", "problem 1: m must be"),
+        ("problems: [{sizes: [[], 16, 16]}]", "problem 1: m must be"),
+        (f"- sizes: {[list(range(1, 12))] * 3}", "over 1000 problems"),
+        ("- {op: attention, sizes: [8, 8, 64], params: {auto_load_a_d0: 32}}", "is for matmul"),
+        ("- {sizes: [8, 16, 32], start_from: {auto_k: 24}}", "cannot start"),
         ("problems: [{payload: gone.mlir}]", "cannot read gone.mlir"),
         ("- sizes: [8, 16, 16]\n- {sizes: [8, 16, 32], params: {auto_k: 24}}", "auto_k=24"),
     ],
@@ -140,6 +151,10 @@ def test_a_bad_job_is_refused_before_any_search(folder, text, message):
         (["--set", "auto_k=64"], "no row of table.csv goes with auto_k=64"),
         (["--job", "notes.yaml", "--bias"], "leave out --bias"),
         (["--search-group-m"], "a replay searches only its table"),
+        (["--start-from", "auto_k=64"], "no row of table.csv has the values"),
+        (["--start-from", "auto_kk=64"], "--start-from: unknown key"),
+        (["--start-from", "notes.yaml", "--report", "notes.yaml"], "both an input and --report"),
+        (["-o", "t.json", "--set", "auto_grf=128"], "lighthouse cannot lower"),
         ([MLP], "a table records one problem"),
     ],
 )
@@ -162,12 +177,11 @@ def test_nothing_working_exits_1(folder):
 
 
 def test_a_json_file_gets_lighthouses_table(folder):
+    (folder / "table.csv").write_text("auto_wg_d0,tflops\n64,2\n96,9\n128,3\n")
     done = cli("tune", "--replay", "table.csv", "--trials", 4, "-o", "new/table.json", "--json")
     (row,) = json.loads((folder / "new" / "table.json").read_text())
-    assert (row["m"], row["wg_m"]) == (
-        4096,
-        json.loads(done.stdout)["best"]["params"]["auto_wg_d0"],
-    )
+    assert row["m"] == 4096
+    assert row["wg_m"] == json.loads(done.stdout)["best"]["params"]["auto_wg_d0"] == 128
 
 
 @pytest.mark.parametrize(("full", "other"), [("--report", "-o"), ("-o", "--report")])
@@ -189,9 +203,8 @@ def test_notes_say_what_an_export_loses_and_a_table_ignores(folder):
     slower = notes("-o", "best.yaml", "--set", "auto_group_m=1")
     assert "90 TFLOP/s, replayed, is replaced by 60" in slower
     assert "tflops: 60" in (folder / "best.yaml").read_text()
-    said = notes("-o", "best.json", "--set", "auto_grf=128")
-    for words in ("column for auto_grf=128", "key for auto_grf=128", "key for auto_group_m=4"):
-        assert f"has no {words}" in said
+    assert "has no column for auto_grf=128" in notes("--set", "auto_grf=128")
+    assert "best: 60.00" in cli("tune", "--replay", "t.csv", "-o", "best.json").stdout
 
 
 def test_the_report_stands_alone_and_keeps_text_as_text(folder):
@@ -220,7 +233,7 @@ def test_only_gpus_of_one_kind_share_a_search(monkeypatch):
         for index, name in enumerate(["b580", "b70", "b580"])
     ]
     monkeypatch.setattr(devices, "find_devices", lambda kind: cards)
-    assert [each.index for each in backends.matching_gpus(None)] == [0, 2]
-    assert [each.index for each in backends.matching_gpus(TARGETS["b70"])] == [1]
+    assert [each.index for each in choice.matching_gpus(None)] == [0, 2]
+    assert [each.index for each in choice.matching_gpus(TARGETS["b70"])] == [1]
     with pytest.raises(MissingToolError, match="no Arc Pro B50"):
-        backends.matching_gpus(TARGETS["b50"])
+        choice.matching_gpus(TARGETS["b50"])

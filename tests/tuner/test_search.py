@@ -8,21 +8,20 @@ import optuna
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tuner_fakes import write_table
-from xeschedule.tuner.sampler import LegalSampler
-from xeschedule.tuner.summary import as_json, headline
-from xeschedule.tuner.sweeps import read_table
+from tuner_fakes import subject_of, write_table
 
 from xeschedule.errors import InputError, XeScheduleError
-from xeschedule.kinds.matmul.cost import estimate, estimate_table
-from xeschedule.kinds.matmul.defaults import choose
 from xeschedule.kinds.matmul.problem import Matmul
-from xeschedule.kinds.matmul.rules import violations
-from xeschedule.kinds.matmul.space import legal_space
-from xeschedule.targets import TARGETS
 from xeschedule.tuner.api import tune
+from xeschedule.tuner.backends.replay import ReplayEvaluator
+from xeschedule.tuner.backends.sweeps import read_table
+from xeschedule.tuner.reports.summary import as_json, headline
+from xeschedule.tuner.search.sampler import LegalSampler
+from xeschedule.tuner.settings import Settings
 
-PROBLEM, B70 = Matmul(4096, 4096, 1024), TARGETS["b70"]
+PROBLEM = Matmul(4096, 4096, 1024)
+SUBJECT = subject_of(PROBLEM, target="b70")
+KIND, B70 = SUBJECT.kind, SUBJECT.target
 
 
 @pytest.fixture
@@ -46,14 +45,14 @@ def points(result):
     seed=st.integers(0, 2**40),
 )
 def test_optuna_gets_only_legal_untried_points_from_the_sampler(sizes, transpose_b, pins, seed):
-    problem = Matmul(*sizes, transpose_b=transpose_b)
-    space = legal_space(problem, B70, pins)
-    sampler = LegalSampler(space.table, estimate_table(problem, space, B70), len(space) - 1, seed)
-    study = optuna.create_study(sampler=sampler, direction="maximize")
+    spec = subject_of(Matmul(*sizes, transpose_b=transpose_b)).spec
+    space = KIND.space(spec, B70, pins)
+    sampler = LegalSampler(KIND.knobs, space, KIND.seconds(spec, space, B70), [space[-1]], seed)
+    study = optuna.create_study(sampler=sampler, direction="minimize")
     random = np.random.default_rng(seed)
     for _ in range(min(12, len(space))):
         trial, fate = study.ask(sampler.distributions), random.random()
-        assert not violations(trial.params, problem)
+        assert not KIND.violations(spec, trial.params)
         assert pins.items() <= trial.params.items()
         if fate < 0.3:
             study.tell(trial, state=optuna.trial.TrialState.FAIL)
@@ -66,11 +65,10 @@ def test_optuna_gets_only_legal_untried_points_from_the_sampler(sizes, transpose
 def test_it_finds_an_optimum_that_the_model_ranks_low(table):
     results = [replay(table, trials=25, seed=seed) for seed in range(5)]
     assert sum(result.best.tflops == 100 for result in results) >= 4  # By chance, 1 in 6 would.
-    everything = points(replay(table, trials=1000))
-    guess = estimate(
-        PROBLEM, max(results, key=lambda each: each.best.tflops).best.params, B70
-    ).tflops
-    assert sum(estimate(PROBLEM, each, B70).tflops > guess for each in everything) > 20
+    space = ReplayEvaluator(SUBJECT, Settings(), read_table(table)).space()
+    guesses = KIND.seconds(SUBJECT.spec, space, B70)
+    best = max(results, key=lambda each: each.best.tflops).best
+    assert (guesses < guesses[space.index(best.params)]).sum() > 20
 
 
 def test_it_stops_when_the_space_is_used_up(table):
@@ -87,7 +85,7 @@ def test_a_seed_gives_the_same_trials_in_one_go_or_two(table, tmp_path):
 
 
 def test_the_default_goes_first_even_when_time_is_up(tmp_path):
-    default = choose(PROBLEM, B70, {})
+    default = SUBJECT.complete({})
     rows = [f"{k},{1 + (k != default.k)}" for k in (16, 32, 64, 128)]
     (tmp_path / "k.csv").write_text("\n".join(["auto_k,tflops", *rows]))
     (trial,) = replay(tmp_path / "k.csv", timeout=1e-9).trials
@@ -99,7 +97,7 @@ def test_rows_may_spill_or_record_a_failure(tmp_path):
     path.write_text("sg_m,sg_n,tflops\n128,128,9.5\n32,32,0\n")
     result = replay(path)
     assert sorted(trial.outcome for trial in result.trials) == ["failed", "ok"]
-    assert violations(result.best.params, PROBLEM)
+    assert KIND.violations(SUBJECT.spec, result.best.params)
     with pytest.raises(XeScheduleError, match=r"no candidate worked .*: 1 failed"):
         replay(path, params={"auto_sg_d0": 32})
 
@@ -130,14 +128,14 @@ def test_a_table_reads_alike_however_it_was_saved(tmp_path):
 def test_labelled_rows_count_and_comments_and_totals_do_not(tmp_path, text):
     (tmp_path / "t.csv").write_text(text)
     rows = read_table(tmp_path / "t.csv").rows
-    assert [(row.values["auto_k"], row.tflops) for row in rows] == [(16, 1.5), (32, 3)]
+    assert [(row.values["auto_k"], row.figure) for row in rows] == [(16, 1.5), (32, 3)]
 
 
 @pytest.mark.parametrize(
     ("speed", "words"), [(14.4, "the pins make it slower"), (30, "pinned default was not beaten")]
 )
 def test_a_pinned_winner_is_compared_with_no_pins(tmp_path, speed, words):
-    default = choose(PROBLEM, B70, {}).k
+    default = SUBJECT.complete({}).k
     (tmp_path / "k.csv").write_text(f"auto_k,tflops\n{default},25.9\n{default * 2},{speed}\n")
     result = replay(tmp_path / "k.csv", params={"auto_k": default * 2})
     assert (result.best.tflops, as_json(result)["unpinned_tflops"]) == (speed, 25.9)
@@ -180,6 +178,7 @@ def test_a_bad_table_is_refused(tmp_path, text, message):
         {"backend": "cpu"},
         {"backend": "model"},
         {"study": 3},
+        {"lighthouse": "yes"},
     ],
 )
 def test_a_bad_argument_is_named(table, options):

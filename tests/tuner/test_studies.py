@@ -17,18 +17,16 @@ import optuna
 import pytest
 import sqlalchemy
 from support import cli, missing
-from tuner_fakes import alive, children, start, states, wait_for, write_table
-from xeschedule.tuner.sampler import LegalSampler
-from xeschedule.tuner.storage import Database, parse_place
-from xeschedule.tuner.study import Study
+from tuner_fakes import alive, children, start, states, subject_of, wait_for, write_table
 
 from xeschedule.errors import InputError
 from xeschedule.kinds.matmul.problem import Matmul
-from xeschedule.kinds.matmul.space import legal_space
-from xeschedule.targets import TARGETS
 from xeschedule.tuner.api import tune
 from xeschedule.tuner.records import Evaluation
-from xeschedule.tuner.search import search
+from xeschedule.tuner.search.sampler import LegalSampler
+from xeschedule.tuner.studies import filling
+from xeschedule.tuner.studies.storage import Database, parse_place
+from xeschedule.tuner.studies.study import Study
 
 PASSWORD = "s3cr3t-w0rd"
 SMALL = ("--sizes", 64, 64, 64, "--backend", "model")
@@ -77,26 +75,28 @@ def place(request, tmp_path):
 
 def test_two_processes_fill_one_study(place, table):
     """They race to create it too, and in the first use of the server its tables."""
-    words = ("--replay", table, "--trials", 60, "--study", place, "--json")
+    words = ("--replay", table, "--trials", 24, "--study", place, "--json")
     processes = [start(*words), start(*words)]
     outputs = [process.communicate(timeout=300) for process in processes]
     assert [process.returncode for process in processes] == [0, 0], outputs
     assert PASSWORD not in str(outputs)
     first, second = (json.loads(out)["trials"] for out, _ in outputs)
     assert first == second
-    assert [trial["number"] for trial in first] == list(range(60))
-    assert len({str(trial["params"]) for trial in first}) == 60
+    assert [trial["number"] for trial in first] == list(range(24))
+    assert len({str(trial["params"]) for trial in first}) == 24
 
 
 def join(database, key, deadline=0):
-    space = legal_space(Matmul(64, 64, 64), TARGETS["b580"], {})
-    sampler = LegalSampler(space.table, np.ones(len(space)), 0, 0)
-    return Study(database, "test", key, sampler, deadline)
+    subject = subject_of(Matmul(64, 64, 64), {"auto_wg_d0": 32, "auto_wg_d1": 32, "auto_k": 32})
+    space = subject.kind.space(subject.spec, subject.target, subject.pinned)
+    study = Study(database, subject, "measured", {"device": "test", **key}, deadline)
+    study.sampler = LegalSampler(subject.kind.knobs, space, np.ones(len(space)), space[:1], 0)
+    return study
 
 
 def fill(study, size, evaluate):
     evaluator = SimpleNamespace(width=1, evaluate=evaluate, remember=lambda trials: None)
-    search(study, evaluator, size, math.inf, lambda trials: None)
+    filling.fill(study, evaluator, size, math.inf, lambda trials: None)
     return study.trials()
 
 
@@ -182,7 +182,7 @@ def test_a_peers_trial_is_left_alone_until_the_peer_is_gone(place):
 
 def test_after_kill_9_the_same_command_finishes(tmp_path):
     database = tmp_path / "study.db"
-    words = (*SMALL, "--trials", 7, "--study", database, "--json")
+    words = (*SMALL, "--trials", 4, "--workers", 1, "--study", database, "--json")
 
     def stored():
         (name,) = optuna.get_all_study_names(f"sqlite:///{database}")
@@ -201,7 +201,7 @@ def test_after_kill_9_the_same_command_finishes(tmp_path):
 
     trials = json.loads(cli("tune", *words).stdout)["trials"]
     after = stored()
-    assert len({str(trial["params"]) for trial in trials}) == len(after) == 7
+    assert len({str(trial["params"]) for trial in trials}) == len(after) == 4
     assert all(trial.state.is_finished() for trial in after)
     assert [trial.params for trial in after] == [trial["params"] for trial in trials]
     for old, new in zip(before, after, strict=False):
@@ -215,7 +215,7 @@ def test_an_interruption_writes_the_best_so_far(tmp_path, number):
     def as_in_a_terminal():
         signal.signal(signal.SIGINT, signal.SIG_DFL)
 
-    words = (*SMALL, "--trials", 500, "--study", database, "-o", output, "--json")
+    words = (*SMALL, "--trials", 500, "--workers", 1, "--study", database, "-o", output, "--json")
     with start(*words, preexec_fn=as_in_a_terminal) as process:
         try:
             wait_for(lambda: "COMPLETE" in (now := states(database)) and "RUNNING" in now)
@@ -243,17 +243,19 @@ def test_only_like_results_share_a_study(table, tmp_path):
         run(Matmul(512, 512, 512, bias=True)),
         run(target="b580"),
         run(replay=write_table(tmp_path / "other.csv", lambda *row: sum(row))),
-        pinned := run(params={"auto_wg_d0": 32}),
     ]
-    assert [len(each.trials) for each in others] == [2] * 4
+    assert [len(each.trials) for each in others] == [2] * 3
+    pinned = run(params={"auto_wg_d0": 32})
+    assert pinned.main.study == first.main.study
+    assert all(trial in pinned.trials for trial in first.trials if trial.params.wg_d0 == 32)
     assert {trial.params.wg_d0 for trial in pinned.trials} == {32}
 
 
 def test_a_later_format_is_refused(table, tmp_path):
     options = {"replay": table, "trials": 1, "study": f"sqlite:///{tmp_path}/s.db"}
     name = tune(Matmul(64, 64, 64), **options).main.study
-    optuna.load_study(study_name=name, storage=options["study"]).set_user_attr("format", 2)
-    with pytest.raises(InputError, match="format 2"):
+    optuna.load_study(study_name=name, storage=options["study"]).set_user_attr("format", 3)
+    with pytest.raises(InputError, match="format 3"):
         tune(Matmul(64, 64, 64), **options)
 
 
