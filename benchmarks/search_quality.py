@@ -19,11 +19,9 @@ import optuna
 
 from xeschedule.driver.jobs import Entry, Job
 from xeschedule.driver.loading import load_payload
-from xeschedule.kinds.matmul.cost import Floats, estimate_table
+from xeschedule.kinds.matmul.cost import estimate_table
 from xeschedule.kinds.matmul.knobs import KEYS, KNOBS
 from xeschedule.kinds.matmul.problem import Matmul
-from xeschedule.kinds.matmul.space import Space
-from xeschedule.kinds.matmul.tiling import KEYS
 from xeschedule.params.request import Request
 from xeschedule.params.space import Floats, Space
 from xeschedule.targets import TARGETS

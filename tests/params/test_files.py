@@ -21,7 +21,6 @@ from xeschedule.errors import InputError
 from xeschedule.kinds.matmul import lighthouse
 from xeschedule.kinds.matmul.knobs import KEYS, KNOBS
 from xeschedule.kinds.matmul.problem import Matmul
-from xeschedule.kinds.matmul.tiling import Params
 from xeschedule.kinds.registry import KINDS
 from xeschedule.params import tuned
 from xeschedule.params.keys import switched_off

@@ -8,22 +8,19 @@ from contextlib import ExitStack, closing
 import no_card
 import pytest
 from support import cli, missing
-from tuner_fakes import FakeCompiler, FakeDevice, FakeRunner, Saboteur
+from tuner_fakes import FakeCompiler, FakeDevice, FakeRunner, Saboteur, subject_of
 
 from xeschedule.errors import MissingToolError, XeScheduleError
 from xeschedule.kinds.matmul.problem import Matmul
-from xeschedule.kinds.matmul.space import Space
 from xeschedule.params.record import Params
 from xeschedule.params.space import Space
 from xeschedule.runtime.devices import find_devices
-from xeschedule.tuner import estimated
-from xeschedule.tuner.api import tune_one
 from xeschedule.tuner.backends import choice, estimated
 from xeschedule.tuner.backends.estimated import ModelEvaluator, counted_seconds
 from xeschedule.tuner.backends.evaluator import Crew, Evaluator
 from xeschedule.tuner.backends.measured import DeviceEvaluator
 from xeschedule.tuner.campaign import tune_one
-from xeschedule.tuner.records import Trial, TuneResult
+from xeschedule.tuner.records import Trial
 from xeschedule.tuner.reports.summary import headline
 from xeschedule.tuner.results import TuneResult
 from xeschedule.tuner.settings import Settings

@@ -102,7 +102,7 @@ def test_the_largest_share_comes_first_and_gets_the_most_trials(evaluated, monke
     study = optuna.load_study(study_name=result["study"], storage="sqlite:///xeschedule-studies.db")
     assert study.study_name.startswith("q, k: 2048x2048x2048")
     assert study.metric_names == ["seconds, estimated"]
-    assert study.best_value == result["best"]["seconds"]
+    assert study.trials[result["best"]["number"]].value == result["best"]["seconds"]
 
 
 def test_a_job_takes_lists_of_sizes_and_compiles_into_folders(tmp_path):

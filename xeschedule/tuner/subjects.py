@@ -20,7 +20,7 @@ from xeschedule.params.ranges import stand_in, stand_in_values
 from xeschedule.params.record import Params
 from xeschedule.params.request import Request
 from xeschedule.params.space import Space
-from xeschedule.program.buffers import Access, Buffer
+from xeschedule.program.buffers import Buffer
 from xeschedule.program.program import Program
 from xeschedule.program.shapes import static, static_shape
 from xeschedule.program.spec import Dispatch, KernelSpec
@@ -76,6 +76,8 @@ class Subject:
     @functools.cached_property
     def program(self) -> Program:
         """The kernel alone, at the sizes of its stand-in, and without its weights."""
+        from xeschedule.verify.check import alone  # which loads OpenCL
+
         dispatch, values = Dispatch(self.spec, self.dispatch.buffers), self.entry.values
         sizes = {**(values or {}), **stand_in_values(self.dispatch, values)}
         buffers = {}
@@ -88,9 +90,8 @@ class Subject:
                 buffer = Buffer(name, (extent,), buffer.dtype)
             if elements > MOST_KEPT and "f" in buffer.dtype:
                 buffer = replace(buffer, data=None)
-            access: Access = "readwrite" if name in dispatch.reads else "write"
-            buffers[name] = replace(buffer, access=access if name in dispatch.writes else "read")
-        return Program("payload", buffers, (dispatch,))
+            buffers[name] = buffer
+        return alone(Program("payload", buffers, ()), dispatch)
 
     def command(self, verb: str, params: Params, *options: str) -> str:
         """A shell command for this kernel with these parameters; empty if there can be none."""

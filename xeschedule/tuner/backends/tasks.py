@@ -42,11 +42,11 @@ class Compiler:
         """Fill the cache of binaries, so that the device does not stand idle during the build."""
         import pyopencl as cl
 
-        from xeschedule.runtime import devices
+        from xeschedule.runtime.programs import Code, build_kernel
 
-        with contextlib.suppress(cl.Error):  # The runner's build will report it.
+        with contextlib.suppress(cl.Error, CompileError):  # The runner's build will report it.
             for launch in build.launches:
-                devices.build(device, launch.spirv, launch.build_options)
+                build_kernel(device, Code(launch.name, launch.spirv, launch.build_options))
 
 
 class Runner:
