@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 from mlir import ir
 from mlir.dialects import linalg
 
 from xeschedule.errors import InputError, UnsupportedError
 from xeschedule.mlir_support import body_of
-from xeschedule.payloads.graph import Computed, Node, computed
+from xeschedule.payloads.graph import Computed, Data, Node, computed
 from xeschedule.payloads.mlir import advice
 from xeschedule.payloads.mlir.refusal import name_of
 from xeschedule.payloads.mlir.tracer import Tracer, by_name
@@ -24,13 +26,14 @@ from xeschedule.payloads.mlir.values import (
     written,
 )
 from xeschedule.payloads.mlir.views import TRUE, below, every, overlaps, unravel
-from xeschedule.program.dtypes import FLOATS
+from xeschedule.program.dtypes import FLOATS, numpy_type
 from xeschedule.program.expr import Constant, Expr, post_order, substitute, substitute_all
 from xeschedule.program.indices import Axis, Index, as_expr, terms_of
 from xeschedule.program.loops import Carry, fold, reduce
 from xeschedule.program.ops import apply, arith, convert, is_op, unwidened
 from xeschedule.program.shapes import axes_of, shape_of, static, static_shape
 
+_MOST_SPLAT = 2**28  # elements that are worth their memory
 _UNFILLED = "it adds to its outs operand, which nothing has written; set it with linalg.fill first"
 
 
@@ -65,6 +68,8 @@ def _structured(tracer: Tracer, op: ir.Operation, operands: list[Value]) -> Sequ
         each if isinstance(each, Expr) else contents(each)[where]
         for each, where in zip(operands, indices, strict=True)
     ]
+    if first == 2:
+        elements[:2] = _as_factors(elements[:2], shapes, indices)
     outputs = [_visits(loops, *each) for each in zip(indices[first:], shapes[first:], strict=True)]
     carries = [Carry(n, each.dtype) for n, each in enumerate(elements[first:])]
     before = [
@@ -97,6 +102,22 @@ def _structured(tracer: Tracer, op: ir.Operation, operands: list[Value]) -> Sequ
         if not results:
             tracer.name(operands[at], at)
     return results
+
+
+def _as_factors(
+    inputs: Sequence[Expr], shapes: Sequence[Sequence[int]], indices: Sequence[Sequence[Index]]
+) -> list[Expr]:
+    """A splat operand of a contraction stays an array. As a number it would hide the matmul."""
+    x, y, result = (set(where) for where in indices[:3])
+    is_contraction = (x & y) - result - {0} and (x ^ y) & result
+    return [
+        Data(np.broadcast_to(np.array(each.value, numpy_type(each.dtype)), shape), each.dtype)[
+            where
+        ]
+        if is_contraction and isinstance(each, Constant) and math.prod(shape) <= _MOST_SPLAT
+        else each
+        for each, shape, where in zip(inputs, shapes, indices, strict=False)
+    ]
 
 
 def _loops(maps: Sequence[ir.Attribute], shapes: Sequence[Sequence[int]]) -> tuple[Axis, ...]:
