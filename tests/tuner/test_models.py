@@ -9,6 +9,7 @@ from pathlib import Path
 import optuna
 import pytest
 import yaml
+from graphs import each, matmul
 from support import CASES, cli
 
 import xeschedule as xs
@@ -17,13 +18,21 @@ from xeschedule.driver.given import given_for
 from xeschedule.driver.jobs import read_job
 from xeschedule.driver.loading import load_payload
 from xeschedule.kinds.matmul.knobs import KNOBS
+from xeschedule.kinds.registry import KINDS
 from xeschedule.params.keys import switched_off
+from xeschedule.params.ranges import stand_in
 from xeschedule.params.record import Params
 from xeschedule.params.request import Request
+from xeschedule.payloads.graph import Graph
+from xeschedule.payloads.partition import partition
+from xeschedule.program.buffers import Buffer
+from xeschedule.program.indices import Symbol
 from xeschedule.targets import TARGETS
+from xeschedule.tuner.api import tune_programs
 from xeschedule.tuner.backends.estimated import ModelEvaluator, counted_seconds
 from xeschedule.tuner.backends.evaluator import Evaluator
 from xeschedule.tuner.records import timed
+from xeschedule.tuner.reports.summary import closing_table
 
 RELEASE = CASES / "release_0221c60"
 OFF = switched_off(KNOBS)
@@ -187,3 +196,34 @@ def test_problems_that_share_a_row_leave_it_to_the_slower(tmp_path):
     done = cli("tune", "--job", job, "--backend", "model", "--trials", 1, "-o", "table.json")
     assert "shares its entry with the slower slow" in done.stderr
     assert len(json.loads((tmp_path / "table.json").read_text())) == 1
+
+
+def test_programs_with_symbols_are_tuned_into_one_file_for_each_range_seen(tmp_path):
+    rows = Symbol("rows", 1, 4096)
+
+    def linear(with_square):
+        graph = Graph("f")
+        x = graph.argument(Buffer("x", (rows, 64), "f16"))
+        results = [matmul(x, graph.argument(Buffer("w", (64, 32), "f16")))]
+        if with_square:
+            results.append(each("mulf", x, x))
+        for number, node in enumerate(results):
+            graph.result(Buffer(f"y{number}", node.shape, node.dtype), node)
+        return partition(graph, KINDS)
+
+    one, two = linear(False), linear(True)
+    runs = [(one, {rows: 1}, 10), (one, {rows: 20}, 1), (two, {rows: 30}, 2)]
+    result = tune_programs(runs, "t.yaml", backend="model", trials=2, workers=1)
+    found = {(p.subject.kind.name, p.subject.launches): p for p in result.problems}
+    assert found.keys() == {("matmul", 10), ("matmul", 3), ("generic", 2)}
+    assert found["generic", 2].best.tflops is None
+    assert " us, estimated" in closing_table(result)
+
+    request, target = Request.of("t.yaml"), TARGETS["b580"]
+    for dispatch in two.dispatches:
+        kind = dispatch.spec.kind
+        tuned = found[kind, 3 if kind == "matmul" else 2]
+        assert tuned.subject.program.buffers["x"].shape == (32, 64)
+        given = given_for(stand_in(dispatch, {rows: 9}), target, request)
+        assert (given.values, set(given.origins.values())) == (tuned.best.params, {"tuned"})
+        assert not given_for(stand_in(dispatch, {rows: 33}), target, request).values
