@@ -26,7 +26,7 @@ def program_of(problem: Attention) -> Program:
     """One kernel, on the buffers q, k, v and o."""
     nest = _nest(problem)
     units = {axis: 0 for axis in nest.axes if axis.size == 1}
-    dispatch = _dispatch(with_roles(nest.substitute(units), nest.axes[-1]))
+    dispatch = _dispatch(with_roles(nest.substitute(units).merged(), nest.axes[-1]))
     return Program(FUNCTION, buffers_of(problem), (dispatch,))
 
 

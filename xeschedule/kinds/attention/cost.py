@@ -40,12 +40,10 @@ class Coefficients:
     workgroup_cycles: float  # that a core spends on starting and ending one
     column_cycles: float  # more, for each column of its output
     bandwidth_share: float  # of the memory's peak that streaming reaches
-    overlap: (
-        float  # how well the cores and memory overlap: 1 adds times, infinity takes the longest
-    )
+    overlap: float  # of the cores and memory: 1 adds their times, and infinity takes the longer
 
 
-# Printed by benchmarks/attention.py, from the times of vLLM's flash attention that the
+# Printed by benchmarks/attention_model.py, from the times of vLLM's flash attention that the
 # aiconfigurator project measured on an Arc Pro B60 (ai-dynamo/aiconfigurator, Apache-2.0).
 FITTED = Coefficients(
     instruction_cycles=1.3,
@@ -56,7 +54,7 @@ FITTED = Coefficients(
 )
 
 
-class Launch:
+class Model:
     """One problem under many parameter sets. Every quantity has an element for each set."""
 
     def __init__(
@@ -132,10 +130,10 @@ class Launch:
     def _bytes(self) -> Floats:
         """Everything once; K and V again when L2 has lost them; and the parts of split keys."""
         shape, p = self.shape, self.p
-        one_head = 2 * min(shape.last_visible, shape.keys) * (shape.depth + shape.columns)
+        one_head = 2 * np.minimum(shape.last_visible, shape.keys) * (shape.depth + shape.columns)
         readers = self.blocks * shape.matrices / shape.kv_matrices
         passes = np.maximum(1, readers / (self.target.cores * self.resident))
-        lost = max(0.0, 1 - self.target.l2_mb * 2**20 / max(one_head, 1))
+        lost = np.maximum(0, 1 - self.target.l2_mb * 2**20 / np.maximum(one_head, 1))
         again = shape.kv_matrices * one_head * (passes - 1) * lost
         parts = np.where(p["split_keys"] > 1, p["split_keys"], 0)
         partial = 4 * shape.matrices * shape.rows * (shape.columns + LANES) * parts

@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from xeschedule.errors import InputError
 from xeschedule.kinds.attention import rules
-from xeschedule.kinds.attention.cost import Launch
+from xeschedule.kinds.attention.cost import Model
+from xeschedule.kinds.attention.defaults import choose
 from xeschedule.kinds.attention.form import form_of
 from xeschedule.kinds.attention.limits import KIND
 from xeschedule.kinds.attention.match import match_attention
@@ -19,6 +18,7 @@ from xeschedule.kinds.attention.split import split_keys
 from xeschedule.kinds.kind import Estimate, Kind, Triple
 from xeschedule.params.record import Params
 from xeschedule.params.space import Floats, Space
+from xeschedule.params.tuned import Outline
 from xeschedule.program.indices import Axis, ceil_div
 from xeschedule.program.shapes import delinearize, shape_of, static, static_shape
 
@@ -31,8 +31,6 @@ if TYPE_CHECKING:
     from xeschedule.program.spec import KernelSpec
     from xeschedule.schedule.plan import Plan
     from xeschedule.targets import Target
-
-SPLIT_GAIN = 1.15  # that the model must promise for a default to add a kernel
 
 
 class AttentionKind(Kind):
@@ -67,20 +65,7 @@ class AttentionKind(Kind):
         strict: bool = True,
         stock: bool = False,
     ) -> Params:
-        shape = shape_of_attention(spec)
-        if broken := rules.violations(shape, given, strict=strict):
-            raise InputError("\n".join(broken))
-        space = rules.worthwhile(shape, rules.completions(shape, given, strict=strict), given)
-        # Each of these outranks the next, and all outrank the estimate. Smaller is better.
-        for flaw in (
-            lambda p: np.maximum(0, rules.wanted_registers(shape, p) - p["grf"]),
-            lambda p: p["grf"] != 256,  # No timing that the model was fitted to has 128.
-            lambda p: p["nb_prefetch"] != 1,
-        ):
-            values = flaw(space.columns)
-            space = space.rows(values == values.min())
-        handicap = np.where(space.columns["split_keys"] > 1, SPLIT_GAIN, 1)
-        return space[int((self.seconds(spec, space, target) * handicap).argmin())]
+        return choose(shape_of_attention(spec), target, given, strict)
 
     def space(self, spec: KernelSpec, target: Target, pinned: Mapping[str, int]) -> Space:
         shape, default = shape_of_attention(spec), self.default(spec, target, pinned)
@@ -89,15 +74,15 @@ class AttentionKind(Kind):
         return Space.of(self.keys, [default]) + space.rows(seconds <= 3 * seconds.min())
 
     def seconds(self, spec: KernelSpec, space: Space, target: Target) -> Floats:
-        return Launch(shape_of_attention(spec), space, target).seconds()
+        return Model(shape_of_attention(spec), space, target).seconds()
 
     def estimate(
         self, spec: KernelSpec, params: Params, target: Target, spill_bytes: int | None = None
     ) -> Estimate:
         shape = shape_of_attention(spec)
-        launch = Launch(shape, Space.of(self.keys, [params]), target, spill_bytes=spill_bytes)
-        terms = {name: float(seconds[0]) for name, seconds in launch.terms.items()}
-        seconds = float(launch.seconds()[0])
+        model = Model(shape, Space.of(self.keys, [params]), target, spill_bytes=spill_bytes)
+        terms = {name: float(seconds[0]) for name, seconds in model.terms.items()}
+        seconds = float(model.seconds()[0])
         return Estimate(
             seconds=seconds,
             tflops=shape.flops / seconds / 1e12,
@@ -108,6 +93,25 @@ class AttentionKind(Kind):
 
     def elastic(self, spec: KernelSpec) -> Sequence[Axis]:
         return (*spec.axes[:-1], form_of(spec).key)
+
+    def outline(self, spec: KernelSpec) -> Outline | None:
+        """Layouts and scales hardly change the best tiling, so flags can stand for a model."""
+        form, shape = form_of(spec), shape_of_attention(spec)
+        try:
+            problem = Attention(
+                shape.rows,
+                shape.keys,
+                static(form.depth.size),
+                batch=shape.kv_matrices,
+                heads=shape.matrices // shape.kv_matrices,
+                kv_heads=1,
+                dtype=form.q.dtype,
+                causal=form.limit is not None,
+            )
+        except InputError:  # It is larger than flags may ask for.
+            return None
+        is_plain = not (shape.score_ops or shape.score_loads) and shape.depth == shape.columns
+        return Outline(problem, is_plain, None)
 
     def expand(self, spec: KernelSpec, params: Params) -> Program | None:
         return (
