@@ -28,11 +28,9 @@ from xeschedule.program.expr import Expr, rewrite
 from xeschedule.program.indices import Axis, Index, Size, as_expr, ceil_div, dot, least
 from xeschedule.program.loops import Load
 from xeschedule.program.spec import KernelSpec, View
-from xeschedule.schedule.memrefs import memref_type
+from xeschedule.schedule.memrefs import DYNAMIC, memref_type
 from xeschedule.schedule.scalars import constant, emit
 from xeschedule.targets import DPAS_K, DPAS_N
-
-DYNAMIC = ir.ShapedType.get_dynamic_size()
 
 
 def build_attention(spec: KernelSpec, params: Params | None, name: str) -> ir.Module:

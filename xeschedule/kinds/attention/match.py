@@ -69,8 +69,10 @@ def _recognize(root: Computed, factor: Expr, planner: Planner) -> Form | None:
     if not any(op.name == "math.exp" for node in region for op in collect(Op, node.body)):
         return None
     body = inline(root.body, region.__contains__)
-    contractions = [each for each in collect(Reduce, body) if _is_contraction(each)]
-    second = contractions[-1]
+    nested = [e for e in collect(Reduce, body) if _is_contraction(e) and reductions_in(e.term)]
+    if len(nested) != 1:
+        return None
+    (second,) = nested
     (key,) = second.axes
     probabilities, values = second.term.operands
     if not (found := find_softmax(probabilities, key)):

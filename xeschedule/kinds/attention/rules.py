@@ -112,7 +112,7 @@ def wanted_registers(shape: Shape, p: Mapping[str, Any]) -> Any:
     """All that a subgroup needs so as not to spill, by what ocloc has made of samples."""
     scores = p["sg_queries"] * p["key_step"] // LANES
     # Intel's compiler starts many of a mask's loads at once, each with a 64-bit address.
-    masks = scores * min(shape.score_loads, 2) + (LANES if shape.score_ops else 0)
+    masks = scores * np.minimum(shape.score_loads, 2) + np.where(shape.score_ops, LANES, 0)
     return live_registers(shape, p) + masks + SPARE_REGISTERS
 
 

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from mlir import ir
 from mlir.dialects import arith, memref, vector
 
-from xeschedule.kinds.attention.linalg import DYNAMIC
 from xeschedule.mlir_support import attributes_of, element_type, index_constant
+from xeschedule.schedule.llvm22.surfaces import Number, Surface, as_value
 from xeschedule.schedule.llvm22.view_loads import offsets_of
+from xeschedule.schedule.memrefs import DYNAMIC
 from xeschedule.schedule.tile_layout import TileLayout
 from xeschedule.targets import BASE_ALIGNMENT, BLOCK_COLUMNS, DPAS_K, DPAS_M, LANES, MAX_BLOCKS
 
@@ -36,7 +37,7 @@ class Blocks:
         i32 = element_type("i32")
         descriptor = self._descriptor(op.operands[0], LANES, i32, pairs=True)
         y, x = _corner(op, index_constant(row), 0)
-        x = plus(arith.shrui(x, index_constant(1)), column // 2)
+        x = plus(_half(x), column // 2)
         more = {"transpose": ir.DenseI64ArrayAttr.get([1, 0])}
         pairs = _access(op, [ir.VectorType.get([DPAS_K // 2], i32)], [descriptor, y, x], more)
         return vector.bitcast(
@@ -73,19 +74,12 @@ class Blocks:
             shape += f", #xegpu.block_tdesc_attr<array_length = {blocks}>"
         if (whole, shape) not in self._descriptors:
             with ir.InsertionPoint(whole.owner):
-                base, height, width, pitch = _surface(whole.owner.operation)
+                surface = _surface(whole.owner.operation)
                 if pairs:
-                    width, pitch = (arith.shrui(n, index_constant(1)) for n in (width, pitch))
-                self._descriptors[whole, shape] = ir.Operation.create(
-                    "xegpu.create_nd_tdesc",
-                    [ir.Type.parse(f"!xegpu.tensor_desc<{shape}>")],
-                    [arith.index_cast(element_type("i64"), base), height, width, pitch],
-                    {
-                        "operandSegmentSizes": ir.DenseI32ArrayAttr.get([1, 0, 2, 1]),
-                        "const_shape": ir.DenseI64ArrayAttr.get([DYNAMIC, DYNAMIC]),
-                        "const_strides": ir.DenseI64ArrayAttr.get([DYNAMIC, 1]),
-                    },
-                ).result
+                    (height, width), (pitch, _) = surface.shape, surface.strides
+                    surface = Surface(surface.address, [height, _half(width)], [_half(pitch), 1])
+                type = ir.Type.parse(f"!xegpu.tensor_desc<{shape}>")
+                self._descriptors[whole, shape] = surface.descriptor(type)
         return self._descriptors[whole, shape]
 
 
@@ -100,22 +94,23 @@ def _corner(load: ir.Operation, row: ir.Value, column: int) -> list[ir.Value]:
     which is zero.
     """
     y, x = offsets_of(load)
-    base = _surface(load.operands[0].owner.operation)[0]
+    base = arith.index_cast(ir.IndexType.get(), _surface(load.operands[0].owner.operation).address)
     zero = arith.andi(base, index_constant(BASE_ALIGNMENT - 2))
     return [arith.addi(y, row), plus(arith.addi(x, zero), column)]
 
 
-def _surface(descriptor: ir.Operation) -> list[ir.Value]:
-    """Its address, rows, columns and pitch, as indices."""
-    source, *dynamic = descriptor.operands
-    if isinstance(source.type, ir.MemRefType):
-        (pitch, _), offset = source.type.get_strides_and_offset()
-        address = memref.extract_aligned_pointer_as_index(source)
-        address = plus(address, offset * source.type.element_type.width // 8)
-        return [address, *map(index_constant, [*source.type.shape, pitch])]
-    known = [*descriptor.attributes["const_shape"], descriptor.attributes["const_strides"][0]]
-    sizes = [dynamic.pop(0) if size == DYNAMIC else index_constant(size) for size in known]
-    return [arith.index_cast(ir.IndexType.get(), source), *sizes]
+def _half(number: Number) -> ir.Value:
+    return arith.shrui(as_value(number), index_constant(1))
+
+
+def _surface(descriptor: ir.Operation) -> Surface:
+    source = descriptor.operands[0]
+    if not isinstance(source.type, ir.MemRefType):
+        return Surface.of_descriptor(descriptor)
+    strides, offset = source.type.get_strides_and_offset()
+    address = memref.extract_aligned_pointer_as_index(source)
+    address = plus(address, offset * source.type.element_type.width // 8)
+    return Surface(arith.index_cast(element_type("i64"), address), source.type.shape, strides)
 
 
 def _access(

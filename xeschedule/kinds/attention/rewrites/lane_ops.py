@@ -7,8 +7,9 @@ from collections.abc import Callable, Sequence
 from mlir import ir
 from mlir.dialects import arith, llvm, vector
 
-from xeschedule.mlir_support import body_of, element_type, index_constant, producer
-from xeschedule.schedule.llvm22.view_loads import DYNAMIC_INDEX, GLOBAL_MEMORY
+from xeschedule.mlir_support import element_type, index_constant, producer
+from xeschedule.schedule.builtins import advanced, call, i32
+from xeschedule.schedule.llvm22.view_loads import GLOBAL_MEMORY
 from xeschedule.targets import DPAS_M, LANES
 
 
@@ -37,8 +38,7 @@ def gather(address: ir.Value, offsets: ir.Value, element: ir.Type) -> ir.Value:
     bits = ir.IntegerType.get_signless(element.width)
 
     def load(offset: ir.Value) -> ir.Value:
-        index = arith.index_cast(element_type("i64"), offset)
-        pointer = llvm.getelementptr(base.type, base, [index], [DYNAMIC_INDEX], bits, "none")
+        pointer = advanced(base, str(bits), arith.index_cast(element_type("i64"), offset))
         return arith.bitcast(element, llvm.load(bits, pointer, alignment=element.width // 8))
 
     return (
@@ -90,16 +90,4 @@ def high_halves(words: ir.Value) -> ir.Value:
 
 def _call(name: str, value: ir.Value, lane: int) -> ir.Value:
     """An OpenCL function of a float and a lane. Upstream lowers no gpu.subgroup_broadcast."""
-    symbol, convention = f"_Z{len(name)}{name}fj", ir.Attribute.parse("#llvm.cconv<spir_funccc>")
-    arguments = [value, arith.constant(element_type("i32"), lane)]
-    call = llvm.CallOp(value.type, arguments, [], [], callee=symbol, CConv=convention)
-    module = call.operation
-    while module.name != "gpu.module":
-        module = module.parent
-    if symbol not in ir.SymbolTable(module):
-        type = ir.TypeAttr.get(ir.Type.parse("!llvm.func<f32 (f32, i32)>"))
-        with ir.InsertionPoint.at_block_begin(body_of(module)):
-            function = llvm.LLVMFuncOp(symbol, type, CConv=convention)
-        for trait in ("convergent", "no_unwind", "will_return"):
-            function.attributes[trait] = ir.UnitAttr.get()
-    return call.result
+    return call(f"_Z{len(name)}{name}fj", value.type, value, i32(lane)).result

@@ -8,13 +8,14 @@ from mlir import ir
 from mlir.dialects import arith, linalg, scf, tensor
 
 from xeschedule.kinds.attention.form import LOWEST
-from xeschedule.kinds.attention.linalg import DYNAMIC, part_bounds, score_and_scale
+from xeschedule.kinds.attention.linalg import part_bounds, score_and_scale
 from xeschedule.kinds.attention.ops import Tensor, filled, generic, rounded, weight
 from xeschedule.kinds.attention.plan import AttentionPlan, attention_gap
 from xeschedule.kinds.attention.rewrites.workgroups import values_in
 from xeschedule.kinds.attention.shape import limits_of_rows
 from xeschedule.mlir_support import element_type, find, index_constant, producer, users
 from xeschedule.program.indices import Axis, Index, as_expr, ceil_div, least, most
+from xeschedule.schedule.memrefs import DYNAMIC
 from xeschedule.schedule.plan import rewrite
 from xeschedule.schedule.scalars import emit
 

@@ -12,12 +12,12 @@ import math
 from mlir import ir
 from mlir.dialects import arith
 
-from xeschedule.kinds.attention.linalg import DYNAMIC
 from xeschedule.kinds.attention.plan import AttentionPlan
 from xeschedule.kinds.attention.rewrites.blocks import WIDTH
 from xeschedule.kinds.attention.shape import whole
 from xeschedule.mlir_support import attributes_of, body_of, find, index_constant, producer
 from xeschedule.schedule.llvm22.view_loads import offsets_of
+from xeschedule.schedule.memrefs import DYNAMIC
 from xeschedule.schedule.plan import rewrite
 from xeschedule.schedule.tile_layout import TileLayout
 from xeschedule.targets import MAX_BLOCK_ROWS

@@ -5,13 +5,13 @@ from __future__ import annotations
 from mlir import ir
 from mlir.dialects import arith, memref, scf, vector
 
-from xeschedule.kinds.attention.linalg import DYNAMIC
 from xeschedule.kinds.attention.placement import origin
 from xeschedule.kinds.attention.plan import AttentionPlan, attention_gap
 from xeschedule.mlir_support import body_of, children, find, index_constant
 from xeschedule.program.expr import Expr
 from xeschedule.program.indices import Axis, Size, as_expr, ceil_div, product
 from xeschedule.program.shapes import axes_of, delinearize, shape_of
+from xeschedule.schedule.memrefs import DYNAMIC
 from xeschedule.schedule.plan import rewrite
 from xeschedule.schedule.scalars import emit
 
