@@ -155,4 +155,4 @@ class Kind(ABC):
         """The plan of a schedule that a stock LLVM can apply to the payload up to `stop_at`."""
         from xeschedule.schedule.standalone import OUR_WAY
 
-        raise UnsupportedError(f"a {self.name} kernel has no standalone schedule; {OUR_WAY}")
+        raise UnsupportedError(f"{self.name} kernels have no standalone schedule; {OUR_WAY}")

@@ -40,8 +40,7 @@ from xeschedule.schedule.handles import (
     run_passes,
 )
 from xeschedule.schedule.llvm22.edges import fold_padding
-from xeschedule.schedule.llvm22.erf import expand_erf
-from xeschedule.schedule.llvm22.math_calls import call_opencl_math
+from xeschedule.schedule.llvm22.scalar_ops import lower_scalar_ops
 from xeschedule.schedule.plan import Step
 from xeschedule.schedule.steps import convert_to_llvm, convert_to_xevm, outline_forall
 from xeschedule.schedule.tile_layout import TileLayout
@@ -55,7 +54,7 @@ def plan_attention(spec: KernelSpec, params: Params, name: str, target: Target) 
         "bufferized": [bufferize, fold_padding, address_surfaces, order_workgroups, tidy_buffers],
         "xegpu-initial": [outline],
         "xegpu-wg": [assign_layouts, prefetch_keys_and_values, tidy_kernel],
-        "xevm": [distribute_to_lanes, lower_math, expand_erf, call_opencl_math, convert_to_xevm],
+        "xevm": [distribute_to_lanes, lower_scalar_ops, lower_math, convert_to_xevm],
         "final": [convert_to_llvm],
     }
     return AttentionPlan(

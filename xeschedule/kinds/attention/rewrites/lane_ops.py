@@ -7,10 +7,20 @@ from collections.abc import Callable, Sequence
 from mlir import ir
 from mlir.dialects import arith, llvm, vector
 
-from xeschedule.mlir_support import element_type, index_constant, producer
+from xeschedule.mlir_support import attributes_of, element_type, index_constant, producer
 from xeschedule.schedule.builtins import advanced, call, i32
 from xeschedule.schedule.llvm22.view_loads import GLOBAL_MEMORY
 from xeschedule.targets import DPAS_M, LANES
+
+# Any other op is applied element by element, which is how `lower_scalar_ops` takes it.
+VECTOR_OPS = {"math.exp2"} | {
+    f"arith.{name}"
+    for names in (
+        ("addf", "subf", "mulf", "cmpf", "extf", "truncf", "select", "bitcast"),
+        ("addi", "subi", "muli", "minsi", "cmpi", "andi", "shrui", "trunci", "index_cast"),
+    )
+    for name in names
+}
 
 
 def is_vector(value: ir.Value) -> bool:
@@ -30,6 +40,21 @@ def elements(value: ir.Value) -> list[ir.Value]:
 
 def from_elements(values: Sequence[ir.Value]) -> ir.Value:
     return vector.from_elements(ir.VectorType.get([len(values)], values[0].type), values)
+
+
+def applied(op: ir.Operation, operands: Sequence[ir.Value]) -> ir.Value:
+    """An elementwise op of the workgroup's, on a lane's scalars or columns."""
+
+    def create(type: ir.Type, operands: Sequence[ir.Value]) -> ir.Value:
+        return ir.Operation.create(op.name, [type], operands, attributes_of(op)).result
+
+    type = op.result.type.element_type
+    if not any(map(is_vector, operands)):
+        return create(type, operands)
+    columns = list(map(as_column, operands))
+    if op.name in VECTOR_OPS and not isinstance(columns[0].type.element_type, ir.F64Type):
+        return create(ir.VectorType.get([DPAS_M], type), columns)
+    return from_elements([create(type, row) for row in zip(*map(elements, columns), strict=True)])
 
 
 def gather(address: ir.Value, offsets: ir.Value, element: ir.Type) -> ir.Value:

@@ -18,6 +18,7 @@ from xeschedule.kinds.attention.plan import AttentionPlan, attention_gap
 from xeschedule.kinds.attention.rewrites.blocks import WIDTH, Blocks, plus
 from xeschedule.kinds.attention.rewrites.lane_ops import (
     across_lanes,
+    applied,
     as_column,
     elements,
     from_elements,
@@ -29,7 +30,6 @@ from xeschedule.kinds.attention.rewrites.lane_ops import (
 )
 from xeschedule.kinds.attention.rewrites.prefetches import prefetch_layout
 from xeschedule.mlir_support import (
-    attributes_of,
     body_of,
     children,
     element_type,
@@ -175,12 +175,7 @@ class _Distribution:
         """Pieces that have the same operands, as those of a broadcast do, are one."""
         key = (op, *operands)
         if key not in self.pieces:
-            type = op.result.type.element_type
-            if any(map(is_vector, operands)):
-                operands, type = list(map(as_column, operands)), ir.VectorType.get([DPAS_M], type)
-            self.pieces[key] = ir.Operation.create(
-                op.name, [type], operands, attributes_of(op)
-            ).result
+            self.pieces[key] = applied(op, operands)
         return self.pieces[key]
 
     def indices(self, along: Along, start: int) -> ir.Value:
