@@ -4,6 +4,7 @@ import random
 
 import numpy as np
 import pytest
+from attention_code import stock_launch
 from attentions import (
     Model,
     assert_close,
@@ -20,13 +21,17 @@ from attentions import (
 )
 from graphs import matmul, permute
 from programs import run_kernels
+from runtime_support import build_for, cpu
 
 from xeschedule import Attention
 from xeschedule.kinds.attention import rules
 from xeschedule.kinds.attention.shape import shape_of_attention
 from xeschedule.payloads.attention import attention
 from xeschedule.payloads.graph import computed, reshape
-from xeschedule.program.indices import as_index
+from xeschedule.program.buffers import Buffer
+from xeschedule.program.indices import Symbol
+from xeschedule.runtime.runner import Runner
+from xeschedule.runtime.session import Session
 from xeschedule.program.ops import apply
 
 SMALL = {"auto_wg_queries": 16, "auto_sg_queries": 8, "auto_key_step": 32}
@@ -81,14 +86,8 @@ def test_random_problems_and_tilings(seed):
 
 def test_a_long_cache_is_split_by_default():
     problem = Attention(1, 8200, 32, heads=4, kv_heads=1)
-    assert len(compiled(problem).launches) == 2
+    assert len(build_for(problem.program()).launches) == 2
     check(problem, data_for(problem))
-
-
-def compiled(problem):
-    import xeschedule as xs
-
-    return xs.compile(problem).build
 
 
 @pytest.mark.parametrize(("dtype", "parts"), [("f16", 3), ("bf16", 1)])
@@ -161,3 +160,33 @@ def test_a_fused_projection_is_read_in_place_and_the_heads_are_merged():
     assert [each.buffers for each in program.dispatches] == [("qkv", "qkv", "qkv", "o")]
     found = run_kernels(program, model.arrays, SMALL)["o"].reshape(2, 19, 3, 80).swapaxes(1, 2)
     assert_close(found, expected(*model.wide("qkv")[0].transpose(2, 0, 3, 1, 4)), "f16")
+
+
+@pytest.mark.parametrize(("is_decode", "parts"), [(False, 1), (True, 3)])
+def test_one_kernel_serves_every_batch_and_length(is_decode, parts):
+    batch, tokens, cached = Symbol("b", 1, 64), Symbol("t", 1, 4096), Symbol("c", 0, 2**17)
+    queries, model = 1 if is_decode else tokens, Model()
+    keys = cached + queries
+    shapes = {"q": (batch, 4, queries, 80), "k": (batch, 2, keys, 80), "v": (batch, 2, keys, 80)}
+    qkv = [model.graph.argument(Buffer(name, shape, "f16")) for name, shape in shapes.items()]
+    mask = model.graph.argument(Buffer("mask", (batch, 1, queries, keys), "i1"))
+    program = model.program(permute(attention(*qkv, mask=mask, diagonal=cached), (0, 2, 1, 3)))
+    assert kinds_of(program) == ["attention"]
+    runner = Runner(cpu(), build_for(program, SMALL | {"auto_split_keys": parts}))
+    for b, t, c in [(1, 1, 0), (3, 21, 0), (2, 5, 130)]:
+        t, data = 1 if is_decode else t, Model()
+        data.qkv(t, c + t, 80, (b, 4), (b, 2))
+        data.argument("mask", b, 1, t, c + t, dtype="i1")
+        found = runner(data.arrays, {batch: b, tokens: t, cached: c})["o"].numpy()
+        visible = data.arrays["mask"] & causal(t, c + t, c)
+        assert_close(found.swapaxes(1, 2), expected(*data.wide(*"qkv"), None, visible), "f16")
+
+
+@pytest.mark.parametrize("problem", [Attention(20, 70, 32, heads=2, causal=True), Attention(32, 64, 64, heads=2)], ids=str)
+def test_llvm_23_takes_over_at_the_workgroup_level(problem, mlir_opt_23):
+    model, session = data_for(problem), Session(cpu(), problem.program())
+    session.upload(model.arrays)
+    session.launch(session.load(stock_launch(problem, SMALL)))
+    visible = causal(20, 70, 50) if problem.causal else True
+    found = session.download(problem.program().outputs)["o"]
+    assert_close(found, expected(*model.wide(*"qkv"), None, visible), "f16")

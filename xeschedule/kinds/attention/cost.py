@@ -46,11 +46,11 @@ class Coefficients:
 # Printed by benchmarks/attention_model.py, from the times of vLLM's flash attention that the
 # aiconfigurator project measured on an Arc Pro B60 (ai-dynamo/aiconfigurator, Apache-2.0).
 FITTED = Coefficients(
-    instruction_cycles=1.3,
-    workgroup_cycles=1500,
-    column_cycles=20,
-    bandwidth_share=0.95,
-    overlap=2.5,
+    instruction_cycles=1.28,
+    workgroup_cycles=59.3,
+    column_cycles=33.1,
+    bandwidth_share=0.87,
+    overlap=7.93,
 )
 
 

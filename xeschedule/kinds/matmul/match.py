@@ -34,7 +34,8 @@ def match_matmul(root: Computed, planner: Planner) -> Match | None:
     if not own or not set(total.axes) <= x.free & y.free:
         return None
     if total.dtype != "f32" or x.dtype != y.dtype or x.dtype not in INPUT_TYPES:
-        planner.remarks[root] = f"the matrix engines cannot multiply {x.dtype} by {y.dtype}"
+        reason = f"the matrix engines cannot multiply {x.dtype} by {y.dtype}"
+        planner.remarks.setdefault(root, reason)
         return None
 
     if not all(isinstance(axis.size, int) for axis in total.axes):
