@@ -72,7 +72,9 @@ def kernels_of_a_block():
 
 def main():
     print(f"Counted for each DPAS with ocloc {ocloc_version()}, as xeschedule / stock.\n")
-    print("| Problem | Queries of a workgroup and a subgroup, keys | Parts | Other | Messages | Spill |")
+    print(
+        "| Problem | Queries of a workgroup and a subgroup, keys | Parts | Other | Messages | Spill |"
+    )
     print("| --- " * 6 + "|")
     counts = {problem: count(problem) for problem in PROBLEMS}
 

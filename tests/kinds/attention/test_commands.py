@@ -35,7 +35,10 @@ def default_of(problem, **given):
         ("--scale nan", "scale must be a number"),
         ("--set auto_key_step=48", "try 16, 32, 64 or 128"),
         ("--set auto_wg_queries=8 --set auto_sg_queries=16", "more than auto_wg_queries=8"),
-        ("--set auto_wg_queries=512 --set auto_sg_queries=8", "try auto_wg_queries=256"),
+        (
+            "--set auto_wg_queries=512 --set auto_sg_queries=8 --set auto_grf=256",
+            "try auto_wg_queries=256",
+        ),
         ("--sizes 64 64 256 --set auto_sg_queries=32", "registers at head size 256"),
         ("--schedule --llvm 23", "no standalone schedule"),
     ],

@@ -21,19 +21,25 @@ from attentions import (
 )
 from graphs import matmul, permute
 from programs import run_kernels
-from runtime_support import build_for, cpu
+from runtime_support import cpu
 
 from xeschedule import Attention
+from xeschedule.codegen.compiler import build_program
+from xeschedule.driver.configure import choose_for_program
 from xeschedule.kinds.attention import rules
 from xeschedule.kinds.attention.shape import shape_of_attention
+from xeschedule.params.record import Params
+from xeschedule.params.request import Request
 from xeschedule.payloads.attention import attention
 from xeschedule.payloads.graph import computed, reshape
 from xeschedule.program.buffers import Buffer
 from xeschedule.program.indices import Symbol
+from xeschedule.program.ops import apply
 from xeschedule.runtime.runner import Runner
 from xeschedule.runtime.session import Session
-from xeschedule.program.ops import apply
+from xeschedule.targets import TARGETS
 
+B580 = TARGETS["b580"]
 SMALL = {"auto_wg_queries": 16, "auto_sg_queries": 8, "auto_key_step": 32}
 
 
@@ -86,7 +92,8 @@ def test_random_problems_and_tilings(seed):
 
 def test_a_long_cache_is_split_by_default():
     problem = Attention(1, 8200, 32, heads=4, kv_heads=1)
-    assert len(build_for(problem.program()).launches) == 2
+    (params,) = choose_for_program(problem.program(), B580, Request({}))
+    assert params.split_keys > 1
     check(problem, data_for(problem))
 
 
@@ -124,7 +131,9 @@ def test_masks_broadcast_and_a_masked_row_is_zero(shape, dtype, parts):
 def test_a_soft_cap_a_relative_bias_and_a_gate():
     q, k, v = (model := Model()).qkv()
     table, slopes = model.argument("table", 2, 56), model.argument("slopes", 2, 1, 1, dtype="f32")
-    gate = model.argument("gate", 2, 20, 32, dtype="f32", values=np.arange(1280).reshape(2, 20, 32) % 2)
+    gate = model.argument(
+        "gate", 2, 20, 32, dtype="f32", values=np.arange(1280).reshape(2, 20, 32) % 2
+    )
     distances = op("subi", positions(37), positions(20, 1))
     bias = computed((2, 20, 37), lambda h, i, j: table[h, j - i + 19])
     alibi = op("mulf", slopes, mapped(lambda x: apply("arith.sitofp", "f32", x), distances))
@@ -172,7 +181,8 @@ def test_one_kernel_serves_every_batch_and_length(is_decode, parts):
     mask = model.graph.argument(Buffer("mask", (batch, 1, queries, keys), "i1"))
     program = model.program(permute(attention(*qkv, mask=mask, diagonal=cached), (0, 2, 1, 3)))
     assert kinds_of(program) == ["attention"]
-    runner = Runner(cpu(), build_for(program, SMALL | {"auto_split_keys": parts}))
+    tiling = SMALL | {"auto_split_keys": parts, "auto_nb_prefetch": 2, "auto_grf": 128}
+    runner = Runner(cpu(), build_program(program, [Params(tiling)], B580))
     for b, t, c in [(1, 1, 0), (3, 21, 0), (2, 5, 130)]:
         t, data = 1 if is_decode else t, Model()
         data.qkv(t, c + t, 80, (b, 4), (b, 2))
@@ -182,7 +192,11 @@ def test_one_kernel_serves_every_batch_and_length(is_decode, parts):
         assert_close(found.swapaxes(1, 2), expected(*data.wide(*"qkv"), None, visible), "f16")
 
 
-@pytest.mark.parametrize("problem", [Attention(20, 70, 32, heads=2, causal=True), Attention(32, 64, 64, heads=2)], ids=str)
+@pytest.mark.parametrize(
+    "problem",
+    [Attention(20, 70, 32, heads=2, causal=True), Attention(32, 64, 64, heads=2)],
+    ids=str,
+)
 def test_llvm_23_takes_over_at_the_workgroup_level(problem, mlir_opt_23):
     model, session = data_for(problem), Session(cpu(), problem.program())
     session.upload(model.arrays)

@@ -113,7 +113,10 @@ MASKS = {  # and how many keys the first query sees
     "added": (lambda x: op("addf", x, constant(np.where(LOWER, 0, -INF).astype("f4"), "f32")), 6),
     "finite": (lambda x: op("select", relation("sle", COLUMNS, ROWS), x, -3), None),
     "upper": (lambda x: op("select", relation("sge", COLUMNS, ROWS), x, -INF), None),
-    "holed": (lambda x: op("select", constant(LOWER ^ np.eye(20, 37, 9, "?"), "i1"), x, -INF), None),
+    "holed": (
+        lambda x: op("select", constant(LOWER ^ np.eye(20, 37, 9, "?"), "i1"), x, -INF),
+        None,
+    ),
 }
 
 

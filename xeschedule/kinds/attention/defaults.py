@@ -31,7 +31,9 @@ def choose(
     # Each of these outranks the next, and all outrank the estimate. Smaller is better.
     for flaw in (
         lambda p: np.maximum(0, rules.wanted_registers(shape, p) - p["grf"]),
-        lambda p: p["grf"] != 256,  # No timing that the model was fitted to has 128.
+        # No timing that the model was fitted to has 128 registers, or more than 256 queries.
+        lambda p: p["grf"] != 256,
+        lambda p: p["wg_queries"] > 256,
         lambda p: p["nb_prefetch"] != 1,
     ):
         values = flaw(space.columns)

@@ -113,7 +113,8 @@ def wanted_registers(shape: Shape, p: Mapping[str, Any]) -> Any:
     scores = p["sg_queries"] * p["key_step"] // LANES
     # Intel's compiler starts many of a mask's loads at once, each with a 64-bit address.
     masks = scores * np.minimum(shape.score_loads, 2) + np.where(shape.score_ops, LANES, 0)
-    return live_registers(shape, p) + masks + SPARE_REGISTERS
+    rounded = np.maximum(0, scores - 64) // 2  # Beyond 64, the spare ones do not hold the weights.
+    return live_registers(shape, p) + masks + rounded + SPARE_REGISTERS
 
 
 def keeps_queries(shape: Shape, p: Mapping[str, Any]) -> Any:
