@@ -11,7 +11,6 @@ import pytest
 from matmuls import B580, tiles
 from matplotlib.image import imread
 from support import CASES, ROOT, cli, cli_process
-from xeschedule.params.files import write_tuned
 
 from xeschedule.driver.given import entry_for
 from xeschedule.insight.matmul.advice import advise
