@@ -11,7 +11,7 @@ from mlir import ir
 from support import CASES, cli, cli_process
 
 from xeschedule import STAGES
-from xeschedule.kinds.matmul.schedule.steps import STEPS
+from xeschedule.kinds.matmul.steps import STEPS
 from xeschedule.schedule.handles import run_passes
 
 SMALL = ("--sizes", 128, 128, 128, "--bias", "--relu", "--set", "auto_k=32")

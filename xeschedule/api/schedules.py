@@ -13,7 +13,7 @@ from xeschedule.errors import InputError
 from xeschedule.kinds.matmul.builders import program_of
 from xeschedule.kinds.matmul.defaults import choose
 from xeschedule.kinds.matmul.problem import Matmul
-from xeschedule.kinds.matmul.schedule.standalone import plan_for_any_size
+from xeschedule.kinds.matmul.standalone import plan_for_any_size
 from xeschedule.mlir_support import children, copy_module, in_context
 from xeschedule.params.request import Request
 from xeschedule.schedule.pipeline import failures_of

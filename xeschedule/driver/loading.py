@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import io
 import os
 from pathlib import Path
@@ -24,7 +25,9 @@ def load_payload(source: Problem | str | Path | ir.Module, function: str | None 
     if isinstance(source, Problem):
         if function is not None:
             raise InputError("function names a function of a module, and a problem has none")
-        return Payload(source.program(KINDS), problem=source)
+        owner = next(kind for kind in KINDS if isinstance(source, kind.problems))
+        builder = functools.partial(owner.module_of, source)
+        return Payload(owner.program_of(source, KINDS), source, builder=builder)
 
     from mlir import ir
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from xeschedule.errors import UnsupportedError
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from xeschedule.params.tables import Tables
     from xeschedule.params.tuned import Outline
     from xeschedule.payloads.graph import Computed
+    from xeschedule.payloads.partition import Matcher
     from xeschedule.payloads.payload import Payload
     from xeschedule.payloads.planner import Match, Planner
     from xeschedule.payloads.problem import Problem
@@ -43,7 +44,7 @@ class Estimate:
 
 
 class Kind(ABC):
-    """Only `build`, `plan` and `standalone` may load MLIR.
+    """Only `module_of`, `build`, `plan` and `standalone` may load MLIR.
 
     They and `expand` take specs with symbols. The others get numbers in place of symbols, and the
     parameters that they give must then be right, if slow, for every other value.
@@ -56,6 +57,14 @@ class Kind(ABC):
     @property
     def keys(self) -> tuple[str, ...]:
         return tuple(knob.name for knob in self.knobs)
+
+    def program_of(self, problem: Any, kinds: Sequence[Matcher]) -> Program:
+        """Of one of `problems`, named FUNCTION. A graph is partitioned among `kinds`."""
+        raise NotImplementedError
+
+    def module_of(self, problem: Any) -> ir.Module:
+        """As linalg, with a memref for each buffer. In the caller's context if there is one."""
+        raise NotImplementedError
 
     @abstractmethod
     def match(self, root: Computed, planner: Planner) -> Match | None:

@@ -4,18 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 import operator
-from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from xeschedule.errors import InputError
 
 if TYPE_CHECKING:
-    from mlir import ir
-
-    from xeschedule.payloads.partition import Matcher
     from xeschedule.program.dtypes import Array
-    from xeschedule.program.program import Program
 
 FUNCTION = "payload"
 DEFAULT_OP = "matmul"
@@ -27,26 +22,18 @@ def flag(default: Any, text: str) -> Any:
 
 
 @dataclasses.dataclass(frozen=True)
-class Problem(ABC):
+class Problem:
     """The positional fields are the values of `--sizes`, and each of the others is a flag."""
 
     op: ClassVar[str]  # the value of --op
     default_sizes: ClassVar[tuple[int, ...]] = ()  # without any, --sizes must be given
     elastic: ClassVar[tuple[str, ...]] = ()  # the fields behind its kind's elastic axes
 
-    @abstractmethod
-    def program(self, kinds: Sequence[Matcher]) -> Program:
-        """Named FUNCTION. One that builds a graph partitions it among `kinds`."""
-
-    @abstractmethod
-    def module(self) -> ir.Module:
-        """As linalg, with a memref for each buffer. In the caller's context if there is one."""
-
     def reference(self, inputs: Mapping[str, Array], index: tuple[int, ...]) -> float:
         """One element of the output, from the problem's definition in plain NumPy and f64.
 
         The check holds every element to the kernel's spec, and the spec to this at a few dozen
-        places, so this must share no code with `program`. It need not imitate any rounding.
+        places, so this must share no code with `Kind.program_of`. It need not imitate any rounding.
         """
         raise NotImplementedError(f"{type(self).__name__} must define Problem.reference")
 

@@ -10,12 +10,11 @@ from hypothesis import strategies as st
 from mlir import ir
 from support import CASES
 
-from xeschedule.errors import InputError
-from xeschedule.mlir_support import find
-from xeschedule.payloads.mlir.constants import read_constant
-from xeschedule.program.dtypes import NUMPY_TYPES
 from xeschedule.driver.loading import load_payload, payload_from_text
+from xeschedule.errors import InputError
 from xeschedule.kinds.matmul.problem import Matmul
+from xeschedule.mlir_support import find
+from xeschedule.program.dtypes import NUMPY_TYPES
 
 PATH = CASES / "pytorch" / "sequential_with_weights.mlir"
 TEXT = PATH.read_bytes()
@@ -158,7 +157,7 @@ def test_weights_arrive_bit_for_bit(form, dtype, n):
     payload = payload_from_text(text.encode(), "m")
     assert bool(payload.source.blobs) == (n == 1000)
     (constant,) = find(payload.module, "arith.constant")
-    assert read_constant(payload, constant.attributes["value"]).tobytes() == weights.tobytes()
+    assert payload.read_constant(constant.attributes["value"]).tobytes() == weights.tobytes()
     assert contents(pickle.loads(pickle.dumps(payload)))[1] == [weights.tobytes()]
     assert digits in str(payload.whole_module())
     for damaged in (text.replace(digits, digits[:-4]), text[: text.index(digits) + len(digits)]):

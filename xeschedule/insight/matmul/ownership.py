@@ -12,7 +12,7 @@ from xeschedule.insight.wording import messages
 from xeschedule.kinds.matmul.rewrites.k_loop import BASE, arguments_behind, k_loop
 from xeschedule.kinds.matmul.rewrites.views import load_through_views
 from xeschedule.kinds.matmul.schedule.plan import MatmulPlan
-from xeschedule.kinds.matmul.schedule.steps import plan_matmul
+from xeschedule.kinds.matmul.steps import plan_matmul
 from xeschedule.kinds.registry import kind_of
 from xeschedule.mlir_support import body_of, copy_module, find, new_context, users
 from xeschedule.params.record import Params

@@ -19,6 +19,7 @@ from xeschedule.kinds.kind import Estimate, Kind, Triple
 from xeschedule.params.record import Params
 from xeschedule.params.space import Floats, Space
 from xeschedule.params.tuned import Outline
+from xeschedule.payloads.problem import FUNCTION
 from xeschedule.program.indices import Axis, ceil_div
 from xeschedule.program.shapes import delinearize, shape_of, static, static_shape
 
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from mlir import ir
 
     from xeschedule.payloads.graph import Computed
+    from xeschedule.payloads.partition import Matcher
     from xeschedule.payloads.planner import Match, Planner
     from xeschedule.program.program import Program
     from xeschedule.program.spec import KernelSpec
@@ -37,6 +39,17 @@ class AttentionKind(Kind):
     name = KIND
     knobs = rules.KNOBS
     problems = (Attention,)
+
+    def program_of(self, problem: Attention, kinds: Sequence[Matcher]) -> Program:
+        from xeschedule.kinds.attention.builders import program_of
+
+        return program_of(problem)
+
+    def module_of(self, problem: Attention) -> ir.Module:
+        from xeschedule.kinds.attention.builders import buffers_of, plain_spec
+        from xeschedule.kinds.attention.linalg import build_with_heads
+
+        return build_with_heads(plain_spec(problem), buffers_of(problem), FUNCTION)
 
     def match(self, root: Computed, planner: Planner) -> Match | None:
         return match_attention(root, planner)

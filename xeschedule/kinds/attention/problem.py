@@ -3,21 +3,17 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING
 
 from xeschedule.errors import InputError, unknown
 from xeschedule.kinds.attention.limits import HEAD_SIZES, INPUT_TYPES, KIND, LARGEST_F32
-from xeschedule.payloads.problem import FUNCTION, Problem, flag
+from xeschedule.payloads.problem import Problem, flag
 from xeschedule.targets import MAX_HEIGHT
 
 if TYPE_CHECKING:
-    from mlir import ir
-
-    from xeschedule.payloads.partition import Matcher
     from xeschedule.program.dtypes import Array
-    from xeschedule.program.program import Program
 
 MAX_BATCH = 2**16  # and as many heads
 
@@ -67,17 +63,6 @@ class Attention(Problem):
         for name, limit in (largest | {"batch": MAX_BATCH, "heads": MAX_BATCH}).items():
             if (value := getattr(self, name)) > limit:
                 raise InputError(f"{name}={value} is over the largest, {limit}; split the problem")
-
-    def program(self, kinds: Sequence[Matcher] = ()) -> Program:
-        from xeschedule.kinds.attention.builders import program_of
-
-        return program_of(self)
-
-    def module(self) -> ir.Module:
-        from xeschedule.kinds.attention.builders import buffers_of, plain_spec
-        from xeschedule.kinds.attention.linalg import build_with_heads
-
-        return build_with_heads(plain_spec(self), buffers_of(self), FUNCTION)
 
     def reference(self, inputs: Mapping[str, Array], index: tuple[int, ...]) -> float:
         import numpy as np

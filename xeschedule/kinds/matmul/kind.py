@@ -20,8 +20,10 @@ from xeschedule.params.space import Floats, Space
 from xeschedule.params.tables import Tables
 from xeschedule.params.tuned import Outline
 from xeschedule.payloads.graph import Computed
+from xeschedule.payloads.partition import Matcher
 from xeschedule.payloads.payload import Payload
 from xeschedule.payloads.planner import Match, Planner
+from xeschedule.payloads.problem import FUNCTION
 from xeschedule.program.program import Program
 from xeschedule.program.shapes import delinearize, shape_of, static
 from xeschedule.program.spec import KernelSpec
@@ -36,6 +38,17 @@ class MatmulKind(Kind):
     name = KIND
     knobs = KNOBS
     problems = (Matmul,)
+
+    def program_of(self, problem: Matmul, kinds: Sequence[Matcher]) -> Program:
+        from xeschedule.kinds.matmul.builders import program_of
+
+        return program_of(problem)
+
+    def module_of(self, problem: Matmul) -> ir.Module:
+        from xeschedule.kinds.matmul.builders import program_of
+        from xeschedule.kinds.matmul.linalg import build_matmul
+
+        return build_matmul(program_of(problem, padded=False).dispatches[0].spec, None, FUNCTION)
 
     def match(self, root: Computed, planner: Planner) -> Match | None:
         return match_matmul(root, planner)
@@ -97,7 +110,7 @@ class MatmulKind(Kind):
         return build_matmul(spec, tile or None, name)
 
     def plan(self, spec: KernelSpec, params: Params, name: str, target: Target) -> Plan:
-        from xeschedule.kinds.matmul.schedule.steps import plan_matmul
+        from xeschedule.kinds.matmul.steps import plan_matmul
 
         return plan_matmul(spec, params, name, target)
 
@@ -115,6 +128,6 @@ class MatmulKind(Kind):
     def standalone(
         self, payload: Payload, params: Sequence[Params], target: Target, llvm: int, stop_at: str
     ) -> Plan:
-        from xeschedule.kinds.matmul.schedule.standalone import plan_for_payload
+        from xeschedule.kinds.matmul.standalone import plan_for_payload
 
         return plan_for_payload(payload, params, target, llvm, stop_at)

@@ -3,21 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING
 
 from xeschedule.errors import InputError, unknown
-from xeschedule.payloads.problem import FUNCTION, Problem, flag
+from xeschedule.payloads.problem import Problem, flag
 from xeschedule.program.dtypes import ITEM_BYTES
 from xeschedule.targets import MAX_HEIGHT, MAX_WIDTH
 
 if TYPE_CHECKING:
-    from mlir import ir
-
-    from xeschedule.payloads.partition import Matcher
     from xeschedule.program.dtypes import Array
-    from xeschedule.program.program import Program
 
 INPUT_TYPES = ("f16", "bf16")
 OUTPUT_TYPES = ("f32", "f16", "bf16")
@@ -88,17 +84,6 @@ class Matmul(Problem):
         operands = (self.m + self.n) * self.k * ITEM_BYTES[self.dtype]
         result = self.m * self.n * ITEM_BYTES[self.out_dtype] * (2 if self.accumulate else 1)
         return (self.batch or 1) * (operands + result)
-
-    def program(self, kinds: Sequence[Matcher]) -> Program:
-        from xeschedule.kinds.matmul.builders import program_of
-
-        return program_of(self)
-
-    def module(self) -> ir.Module:
-        from xeschedule.kinds.matmul.builders import program_of
-        from xeschedule.kinds.matmul.linalg import build_matmul
-
-        return build_matmul(program_of(self, padded=False).dispatches[0].spec, None, FUNCTION)
 
     def reference(self, inputs: Mapping[str, Array], index: tuple[int, ...]) -> float:
         *batch, row, column = index

@@ -7,7 +7,7 @@ import io
 import math
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from mlir import _mlir_libs, ir
@@ -17,18 +17,11 @@ from xeschedule.mlir_support import in_context
 from xeschedule.payloads.mlir.source import BYTECODE_MAGIC, Blob
 from xeschedule.program.dtypes import ITEM_BYTES, Array, numpy_type
 
-if TYPE_CHECKING:
-    from xeschedule.payloads.payload import Payload
-
 _RESOURCE_SECTION = 5  # of MLIR's bytecode
 
 
-def read_constant(payload: Payload, attribute: ir.Attribute) -> Array:
-    """A scalar, dense, splat or dense_resource attribute's elements. Do not write to them."""
-    return elements_of(attribute, payload.source.blobs if payload.source else {})
-
-
 def elements_of(attribute: ir.Attribute, blobs: Mapping[str, Blob]) -> Array:
+    """Of a scalar, dense, splat or dense_resource attribute. Do not write to them."""
     attribute = attribute.maybe_downcast()
     if isinstance(attribute, ir.BoolAttr):
         return np.array(attribute.value)

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from mlir import ir
 
 from xeschedule.mlir_support import body_of, children, find, in_context, producer, symbol_name
-from xeschedule.payloads.mlir.constants import read_constant
 from xeschedule.payloads.payload import Payload
 from xeschedule.program.dtypes import Array
 from xeschedule.verify.reference import arrays, control, structured
@@ -117,7 +116,7 @@ class _Interpreter:
         return ir.SymbolTable(op)[name].operation
 
     def constant(self, attribute: ir.Attribute) -> Bounds:
-        return Bounds.exactly(read_constant(self.payload, attribute))
+        return Bounds.exactly(self.payload.read_constant(attribute))
 
     def require(self, holds: Bounds, message: str) -> None:
         self.outcome.may_fail |= not holds.low.all()

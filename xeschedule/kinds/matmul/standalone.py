@@ -9,7 +9,7 @@ from mlir import ir
 
 from xeschedule.kinds.matmul.schedule.plain import fit_to_module, why_not_plain
 from xeschedule.kinds.matmul.schedule.plan import Boundary, MatmulPlan
-from xeschedule.kinds.matmul.schedule.steps import plan_matmul
+from xeschedule.kinds.matmul.steps import plan_matmul
 from xeschedule.mlir_support import children, find, in_context
 from xeschedule.params.record import Params
 from xeschedule.payloads.payload import Payload
