@@ -15,8 +15,9 @@ from outputs_support import file_size_limit, files_in
 from support import cli
 
 import xeschedule as xs
-from xeschedule.errors import InputError
+from xeschedule.codegen.executable import Executable
 from xeschedule.codegen.files import write_build
+from xeschedule.errors import InputError
 
 SPIRV, SOURCE = "payload_kernel.spv", "payload_kernel.cl"
 
@@ -30,14 +31,17 @@ def kernel():
 def save(kernel, tmp_path):
     def save(version, source=True, folder=tmp_path):
         """Builds of two versions differ in every file."""
-        (first,) = kernel.build.kernels
-        launch = dataclasses.replace(first.launch, spirv=version.encode())
-        kernels = (dataclasses.replace(first, launch=launch),)
-        sources = {launch.name: f"// {version}"} if source else None
-        write_build(dataclasses.replace(kernel.build, kernels=kernels), folder, sources=sources)
+        sources = {"payload_kernel": f"// {version}"} if source else None
+        write_build(with_spirv(kernel, version.encode()), folder, sources=sources)
         return files_in(folder)
 
     return save
+
+
+def with_spirv(kernel, spirv):
+    executable = Executable.of(kernel.build)
+    (launch,) = executable.launches
+    return dataclasses.replace(executable, launches=(dataclasses.replace(launch, spirv=spirv),))
 
 
 def edit_manifest(folder, change):
@@ -98,11 +102,7 @@ def test_a_file_system_without_links_takes_a_build(save, tmp_path, monkeypatch):
 
 
 def test_writers_to_one_folder_take_turns(kernel, tmp_path):
-    (first,) = kernel.build.kernels
-    builds = []
-    for spirv in (b"one", b"two"):
-        changed = dataclasses.replace(first, launch=dataclasses.replace(first.launch, spirv=spirv))
-        builds.append(dataclasses.replace(kernel.build, kernels=(changed,)))
+    builds = [with_spirv(kernel, spirv) for spirv in (b"one", b"two")]
     with ThreadPoolExecutor(2) as pool:  # Threads contend for flock just as processes do.
         for _ in range(100):
             list(pool.map(write_build, builds, [tmp_path] * 2))
@@ -116,7 +116,7 @@ def test_writers_to_one_folder_take_turns(kernel, tmp_path):
     [
         (lambda old: {"version": "0.2.0", "configurations": []}, "not written by xeschedule"),
         (lambda old: [], "not written by xeschedule"),
-        (lambda old: old | {"format": 2}, "has format 2"),
+        (lambda old: old | {"format": 3}, "has format 3"),
         (lambda old: old | {"target": "mine"}, "was changed after"),
     ],
 )

@@ -16,10 +16,11 @@ from support import CASES, cli, cli_process
 from xeschedule.codegen import compiler
 from xeschedule.errors import InputError, MissingToolError
 from xeschedule.kinds.matmul.problem import Matmul
-from xeschedule.runtime import check, devices, timing
+from xeschedule.runtime import devices, timing
 from xeschedule.runtime.call import CompiledKernel
 from xeschedule.runtime.session import Session
 from xeschedule.targets import TARGETS
+from xeschedule.verify import check
 
 RUN = ["run", "--device", "cpu", *SMALL_FLAGS]
 TINY = ["--sizes", 8, 10, 36, "--no-accumulate"]
@@ -29,6 +30,7 @@ A, B = np.ones((8, 36), "f4"), np.ones((36, 10), "f4")
 @pytest.fixture
 def no_devices(monkeypatch):
     monkeypatch.setattr(devices, "_handles", list)
+    monkeypatch.setattr(devices, "installed_cards", list)
     monkeypatch.setattr(devices, "_cpu_library", lambda: None)
 
 
@@ -138,7 +140,7 @@ def test_doctor_with_and_without_the_optional_parts(request, monkeypatch, tmp_pa
 
 def test_the_call_takes_any_layout_and_changes_no_argument():
     problem = Matmul(33, 10, 36, dtype="bf16", bias=True)
-    kernel, rng = CompiledKernel(*compiled(problem), cpu()), np.random.default_rng(0)
+    kernel, rng = CompiledKernel(compiled(problem)[1], cpu()), np.random.default_rng(0)
     a = rng.integers(-4, 5, (36, 33)).astype(ml_dtypes.bfloat16).T
     b, bias = rng.integers(-4, 5, (36, 20))[::-1, ::2], np.arange(10.0)
     c = np.ones((33, 10), "f4")
@@ -161,10 +163,10 @@ def test_the_call_takes_any_layout_and_changes_no_argument():
 
 
 def test_only_the_call_needs_a_device_and_it_needs_no_output(request):
-    payload, build = compiled(Matmul(8, 10, 36, accumulate=False, activation="relu"))
-    assert (CompiledKernel(payload, build, cpu())(A, B) == 36).all()
+    _, build = compiled(Matmul(8, 10, 36, accumulate=False, activation="relu"))
+    assert (CompiledKernel(build, cpu())(A, B) == 36).all()
     request.getfixturevalue("no_devices")
-    kernel = CompiledKernel(payload, build)
+    kernel = CompiledKernel(build)
     assert kernel.params["auto_k"] == 16 and kernel.spirv.startswith(b"\x03\x02\x23\x07")
     with pytest.raises(MissingToolError):
         kernel(A, B)
