@@ -3,7 +3,6 @@
 import copy
 import json
 import pickle
-import shutil
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -170,12 +169,12 @@ def test_equal_kernels_are_one_file_and_intermediates_are_shared(tmp_path):
 
 
 def test_a_kernel_of_several_launches_loads_as_one(tmp_path):
-    problem = xs.Matmul(8, 32, 64, accumulate=False)
-    kernel = xs.compile(problem, SMALL | {"auto_split_k": 2})
+    problem = xs.Matmul(8, 32, 64, accumulate=False, transpose_a=True)
+    kernel = xs.compile(problem, SMALL | {"auto_copy_a": 1})
     kernel.save(tmp_path)
-    loaded, a, b = xs.load(tmp_path, device=cpu().kind), integers(8, 64), integers(64, 32)
+    loaded, a, b = xs.load(tmp_path, device=cpu().kind), integers(64, 8), integers(64, 32)
     assert len(loaded.build.launches) == 2 and loaded.params == kernel.params
-    np.testing.assert_array_equal(loaded(a, b), a.astype("f4") @ b)
+    np.testing.assert_array_equal(loaded(a, b), a.T.astype("f4") @ b)
 
 
 def test_format_2_has_integers_strides_and_checks(gather, tmp_path):
@@ -222,7 +221,7 @@ def test_integers_are_converted_only_if_they_keep_their_values(gather):
     ],
 )
 def test_a_damaged_folder_is_refused(tmp_path, change, words):
-    folder = shutil.copytree(RELEASE / "build", tmp_path / "build")
+    xs.load(RELEASE / "build").save(folder := tmp_path / "build")
     manifest = json.loads((folder / "launch.json").read_text())
     change(manifest, folder)
     (folder / "launch.json").write_text(json.dumps(manifest))

@@ -10,9 +10,10 @@ from xeschedule.errors import InputError
 from xeschedule.kinds.matmul.builders import program_of
 from xeschedule.kinds.matmul.problem import Matmul
 from xeschedule.program.buffers import Buffer
-from xeschedule.runtime import memory, timing
+from xeschedule.runtime import memory
 from xeschedule.runtime.opencl import cl
 from xeschedule.runtime.session import Session
+from xeschedule.verify import timing
 
 
 def test_padding_and_intermediate_buffers_are_zeroed_in_dirty_memory(monkeypatch):

@@ -16,11 +16,11 @@ from support import CASES, cli, cli_process
 from xeschedule.codegen import compiler
 from xeschedule.errors import InputError, MissingToolError
 from xeschedule.kinds.matmul.problem import Matmul
-from xeschedule.runtime import devices, timing
+from xeschedule.runtime import devices
 from xeschedule.runtime.call import CompiledKernel
 from xeschedule.runtime.session import Session
 from xeschedule.targets import TARGETS
-from xeschedule.verify import check
+from xeschedule.verify import check, timing
 
 RUN = ["run", "--device", "cpu", *SMALL_FLAGS]
 TINY = ["--sizes", 8, 10, 36, "--no-accumulate"]
@@ -236,7 +236,7 @@ def test_a_gpu_runs_everything_and_is_timed(monkeypatch):
     assert [result[key] for key in ("correct", "checked", "target")] == [True, "all", "b70"]
     assert result["tflops"] == pytest.approx(2 * 64**3 / result["seconds"] / 1e12)
 
-    monkeypatch.setattr(check, "_MOST_ELEMENTS", 100)
+    monkeypatch.setattr(check, "_HOST_SECONDS", 0)
     done = cli(*words, "--target", "b580")
     assert "on a sample" in done.stdout and "TFLOP/s (measured" in done.stdout
     assert "the GPU is a b70" in done.stderr
