@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from reader_support import run_kernels
+from programs import run_kernels
 from runtime_support import build_of, cpu
 from support import CASES
 

@@ -69,9 +69,9 @@ MODELS = {
         ),
         (5, 4, 5),
     ),
-    "refused_softmax": after_linear(lambda y: y.softmax(-1)),
-    "refused_convolution": (lambda: nn.Conv2d(3, 4, 3), (1, 3, 8, 8)),
-    "refused_head_mask": (lambda q, k, mask: q @ k.mT + mask, Q, K, (2, 1, 5, 7)),
+    "unrecorded_softmax": after_linear(lambda y: y.softmax(-1)),
+    "unrecorded_convolution": (lambda: nn.Conv2d(3, 4, 3), (1, 3, 8, 8)),
+    "unrecorded_head_mask": (lambda q, k, mask: q @ k.mT + mask, Q, K, (2, 1, 5, 7)),
 }
 
 for name, (make, *shapes) in MODELS.items():
@@ -81,7 +81,7 @@ for name, (make, *shapes) in MODELS.items():
     arguments = [(torch.randn(shape) / 2).to(dtype) for shape in shapes]
     path = Path(__file__).with_name(f"{name}.mlir")
     path.write_text(str(fx.export_and_import(model, *arguments, output_type="linalg-on-tensors")))
-    if not name.startswith("refused"):
+    if not name.startswith("unrecorded"):
         with torch.no_grad():
             results = model(*arguments)
         groups = {"arg": arguments, "result": results if isinstance(results, tuple) else [results]}

@@ -2,14 +2,16 @@
 
 import json
 
+import numpy as np
 import pytest
-from reader_support import assert_matches_recording, run_kernels, simulate
+from programs import run_kernels, simulate
+from reader_support import assert_matches_recording, integers, matmuls, read
 from support import CASES, ROOT, cli
+from upstream import run_on_host
 
-from xeschedule.errors import UnsupportedError
-from xeschedule.mlir_support import find
 from xeschedule.driver.loading import load_payload
 from xeschedule.kinds.matmul.problem import Matmul
+from xeschedule.mlir_support import find
 
 PYTORCH = sorted((CASES / "pytorch").glob("*.mlir"))
 EXPORTS = [path.with_suffix(".mlir") for path in sorted((CASES / "exports").glob("*.npz"))]
@@ -22,10 +24,10 @@ def stem(path):
 
 
 @pytest.mark.parametrize("path", PYTORCH + EXPORTS, ids=stem)
-def test_one_layer_for_each_matmul_gives_what_pytorch_did(path):
+def test_one_kernel_for_each_matmul_gives_what_pytorch_did(path):
     payload = load_payload(path)
-    matmuls = find(payload.module, "linalg.matmul", "linalg.batch_matmul")
-    assert len(payload.program.layers) == (1 if path.stem == "matvec" else len(matmuls))
+    ops = find(payload.module, "linalg.matmul", "linalg.batch_matmul")
+    assert len(payload.program.dispatches) == (1 if path.stem == "matvec" else len(ops))
     assert_matches_recording(simulate, payload.program, path)
 
 
@@ -54,25 +56,18 @@ def linear(m, n, k, dtype="f16", **more):
         ("exports/grouped_heads", Matmul(15, 7, 8, out_dtype="f16", accumulate=False, batch=2)),
     ],
 )
-def test_the_problem_summarizes_the_first_layer(name, problem):
-    assert load_payload(CASES / f"{name}.mlir").program.layers[0].problem == problem
+def test_the_problem_summarizes_the_first_kernel(name, problem):
+    assert matmuls(load_payload(CASES / f"{name}.mlir").program)[0].problem == problem
 
 
-@pytest.mark.parametrize(
-    ("name", "op", "cause"),
-    [
-        ("softmax", "linalg.generic", "softmax"),
-        ("convolution", "linalg.conv_2d_nchw_fchw", "convolution"),
-        ("head_mask", "linalg.batch_matmul", "arg2 is permuted or broadcast"),
-    ],
-)
-def test_a_refusal_names_the_op_on_its_line(name, op, cause):
-    path = CASES / "exports" / f"refused_{name}.mlir"
-    with pytest.raises(UnsupportedError, match=cause) as refusal:
-        load_payload(path)
-    line, named, _ = str(refusal.value).removeprefix(f"{path}:").split(": ", 2)
-    assert named == op
-    assert op in path.read_text().splitlines()[int(line) - 1]
+@pytest.mark.parametrize("name", ["softmax", "convolution", "head_mask"])
+def test_an_export_without_a_recording_gives_what_upstream_does(name):
+    text = (CASES / "exports" / f"unrecorded_{name}.mlir").read_text().replace("@main", "@f")
+    program = read(text)
+    arrays = {name: x.astype(np.float16) for name, x in integers(program).items()}
+    result = simulate(program, arrays)["result0"]
+    expected = run_on_host(text, arrays.values(), [np.zeros_like(result)])[-1]
+    np.testing.assert_allclose(result, expected, atol=2e-3)
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "payloads").glob("*.mlir")), ids=stem)

@@ -7,12 +7,14 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from reader_support import integers, read, run_kernels, simulate
+from programs import run_kernels, simulate
+from reader_support import integers, matmuls, read
 
-from xeschedule.kinds.matmul.builders import program_of
-from xeschedule.kinds.matmul.linalg import build_module
 from xeschedule.driver.loading import load_payload
+from xeschedule.kinds.matmul.builders import program_of
 from xeschedule.kinds.matmul.problem import ACTIVATIONS, INPUT_TYPES, OUTPUT_TYPES, Matmul
+from xeschedule.program.expr import Constant, collect
+from xeschedule.program.ops import Op
 
 TYPES = """
 !H = tensor<32x32xf16>
@@ -186,14 +188,15 @@ ON_THE_DEVICE = [
 
 def assert_computes(run, program, reference):
     arrays = integers(program)
-    np.testing.assert_equal(run(program, arrays), reference(*arrays.values()))
+    results = {name: x.astype(float) for name, x in run(program, arrays).items()}
+    np.testing.assert_equal(results, reference(*arrays.values()))
 
 
 @pytest.mark.parametrize("name", FORMS)
 def test_the_program_means_what_the_module_does(name):
     text, kernels, reference = FORMS[name]
     program = read(TYPES + text)
-    assert len(program.layers) == kernels
+    assert len(program.dispatches) == kernels
     assert_computes(simulate, program, reference)
 
 
@@ -251,7 +254,7 @@ def test_a_generic_matmul_in_any_order_and_at_any_size(data):
           }} -> {C}
           return %r : {C}
         }}""")
-    assert len(program.layers) == 1
+    assert len(program.dispatches) == 1
     assert_computes(
         simulate,
         program,
@@ -275,12 +278,10 @@ def test_a_generic_matmul_in_any_order_and_at_any_size(data):
 )
 def test_our_own_modules_read_back_as_they_were(problem):
     built = program_of(problem)
-    program = load_payload(build_module(built)).program
+    program = load_payload(problem.module()).program
     names = dict(zip(built.buffers, program.buffers, strict=True))
-    (layer,), (expected,) = program.layers, built.layers
-    assert layer.problem == problem
-    assert layer.views == tuple(replace(v, buffer=names[v.buffer]) for v in expected.views)
-    assert sorted(step.op for step in layer.epilogue) == sorted(s.op for s in expected.epilogue)
+    (dispatch,), (expected,) = program.dispatches, built.dispatches
+    assert dispatch == replace(expected, buffers=tuple(map(names.get, expected.buffers)))
     for name, buffer in built.buffers.items():
         assert program.buffers[names[name]] == replace(buffer, name=names[name], fixed=True)
 
@@ -297,15 +298,17 @@ def test_a_deep_residual_stream_keeps_its_epilogues_short():
           {" ".join(layers)}
           return %x400 : !H
         }}""")
-    assert [len(layer.epilogue) for layer in program.layers] == [4] * 400
-    assert all(x.out == y.inputs[0] for x, y in itertools.pairwise(program.layers))
+    assert len(program.dispatches) == 400
+    assert len({each.spec for each in program.dispatches}) == 1
+    assert all(x.writes[0] in y.reads for x, y in itertools.pairwise(program.dispatches))
 
 
 def test_shared_values_are_computed_once():
     doublings = " ".join(f"%x{i + 1} = arith.addf %x{i}, %x{i} : !F" for i in range(60))
     body = f"{AB.replace('%ab', '%x0')} {doublings} return %x60 : !F"
     program = read(f"{TYPES} func.func @f(%a: !H, %b: !H) -> !F {{ {body} }}")
-    assert len(program.layers[0].epilogue) == 61
+    ops = collect(Op, matmuls(program)[0].result)
+    assert sum(op.name == "arith.addf" for op in ops) == 60
 
 
 def test_a_constant_is_rounded_once():
@@ -319,8 +322,7 @@ def test_a_constant_is_rounded_once():
           %r = arith.mulf %p, %narrow : !B
           return %r : !B
         }}""")
-    (step,) = [step for step in program.layers[0].epilogue if step.op == "constant"]
-    assert step.value == 1 + 2**-7
+    assert Constant(1 + 2**-7, "bf16") in collect(Constant, matmuls(program)[0].result)
 
 
 @pytest.mark.parametrize("bound", [2 - 1e-12, 2.0, 2 + 1e-12])

@@ -8,13 +8,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from mlir import ir
+from reader_support import matmuls
 from support import CASES
 
 from xeschedule.driver.loading import load_payload, payload_from_text
 from xeschedule.errors import InputError
 from xeschedule.kinds.matmul.problem import Matmul
 from xeschedule.mlir_support import find
-from xeschedule.program.dtypes import NUMPY_TYPES
+from xeschedule.program.dtypes import numpy_type
 
 PATH = CASES / "pytorch" / "sequential_with_weights.mlir"
 TEXT = PATH.read_bytes()
@@ -49,7 +50,7 @@ def test_other_spellings_read_as_the_clean_file(saved):
     ("data", "message"),
     [
         (b" \n", "m is empty"),
-        (b"// nothing", "m has no matmul"),
+        (b"// nothing", "m has no func.func"),
         (b"\x93NUMPY\x01\x00", "neither MLIR text"),
         (TEXT.decode().encode("utf-16"), "UTF-8"),
         (b"\xff\xfe\xfd", "^m:1: invalid MLIR"),
@@ -86,9 +87,9 @@ def test_the_advice_for_a_removed_op_gives_that_op(batch, operand):
     with pytest.raises(InputError, match=r"^m:2: .*indexing_maps") as error:
         payload_from_text(text.encode(), "m")
     text = text.replace(old, str(error.value).split("`")[1])
-    (layer,) = payload_from_text(text.encode(), "m").program.layers
+    (matmul,) = matmuls(payload_from_text(text.encode(), "m").program)
     wanted = {f"transpose_{operand}": True, "batch": 2 if batch else None}
-    assert layer.problem == Matmul(16, 32, 64, **wanted)
+    assert matmul.problem == Matmul(16, 32, 64, **wanted)
 
 
 def test_a_module_of_other_bindings_is_read_through_its_text():
@@ -114,7 +115,7 @@ def test_a_damaged_file_is_read_or_refused(data):
     place = data.draw(st.sampled_from([i for i, word in enumerate(words) if word]))
     words[place] = data.draw(st.sampled_from(words))
     try:
-        assert payload_from_text(" ".join(words).encode(), "m").program.layers
+        assert payload_from_text(" ".join(words).encode(), "m").program.dispatches
     except InputError as error:
         assert str(error).startswith("m:")
 
@@ -142,7 +143,7 @@ def test_a_problem_pickles_and_has_a_module():
 @pytest.mark.parametrize("dtype", ["f16", "bf16"])
 @pytest.mark.parametrize("form", ["dense", "dense_resource"])
 def test_weights_arrive_bit_for_bit(form, dtype, n):
-    weights = np.random.default_rng(0).normal(size=(64, n)).astype(NUMPY_TYPES[dtype])
+    weights = np.random.default_rng(0).normal(size=(64, n)).astype(numpy_type(dtype))
     digits = weights.tobytes().hex().upper()
     A, B, C = f"tensor<4x64x{dtype}>", f"tensor<64x{n}x{dtype}>", f"tensor<4x{n}xf32>"
     literal = f'"0x{digits}"' if form == "dense" else "w.0"
