@@ -1,12 +1,14 @@
-"""How `xeschedule compile` scales with a module's depth and with its weights.
+"""How `xeschedule compile` scales with a module's depth and with its weights, from an empty cache.
 
-Time must grow no faster than the number of layers, and peak memory must stay within four times
-the weights. Exits 1 if either is missed. Needs about 2 GB of space for temporary files.
+Time and memory must grow no faster than the number of layers, a chain of 200 equal matmuls must
+take under three times as long as one, and peak memory must stay within four times the weights.
+Exits 1 if any is missed. Needs about 2 GB of space for temporary files.
 """
 
 import argparse
 import itertools
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -17,6 +19,40 @@ import numpy as np
 
 ROWS = 64
 CHUNK = 2**20  # elements
+NOISE = 0.15  # of a figure
+LLAMA = Path(__file__).parent.parent / "tests" / "cases" / "transformers" / "llama.mlir"
+VALUE = re.compile(r"%\w+")
+
+
+def llama(layers):
+    """torch-mlir's export of two layers, with the second repeated on weights of its own."""
+    text = LLAMA.read_text()
+    # The export calls that layer's input %132 and its output %198.
+    start, end = text.index("    %133 = "), text.index("    %199 = ")
+    used = set(VALUE.findall(text[start:end]))
+    weights = re.findall(r"    (%\w+)( = arith.constant dense_resource.*\n)", text)
+    layer = "".join(name + rest for name, rest in weights if name in used) + text[start:end]
+    own = set(re.findall(r"(%\w+)(?::\d)? = ", layer))
+
+    def renamed(part, names):
+        return VALUE.sub(lambda found: names.get(found[0], found[0]), part)
+
+    pieces, last = [text[:end]], "%198"
+    for number in range(layers - 2):
+        names = {name: f"%layer{number}_{name[1:]}" for name in own}
+        pieces.append(renamed(layer, names | {"%132": last}))
+        last = names["%198"]
+    return "".join([*pieces, renamed(text[end:], {"%198": last})])
+
+
+def chain(count):
+    t = "tensor<512x512xf16>"
+    steps = "".join(
+        f"  %x{i + 1} = linalg.matmul ins(%x{i}, %w : {t}, {t}) outs(%zero : {t}) -> {t}\n"
+        for i in range(count)
+    )
+    head = f"func.func @main(%x0: {t}, %w: {t}) -> {t} {{\n"
+    return f"{head}  %zero = arith.constant dense<0.0> : {t}\n{steps}  return %x{count} : {t}\n}}\n"
 
 
 def write_digits(file, count, random):
@@ -64,9 +100,10 @@ def write_mlp(path, widths, form="dense_resource"):
 def compile_module(path):
     """CPU seconds, wall seconds and peak resident bytes of the command and its children."""
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-        command = [sys.executable, "-m", "xeschedule", "compile", path, "-o", folder]
+        command = [sys.executable, "-m", "xeschedule", "compile", path, "-o", f"{folder}/out"]
+        environment = os.environ | {"XESCHEDULE_CACHE": f"{folder}/cache"}
         start = time.perf_counter()
-        process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+        process = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=environment)
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)
         if process.returncode:
@@ -75,14 +112,28 @@ def compile_module(path):
 
 
 def depth_is_linear(path):
-    print("layers  CPU s  wall s  CPU s a layer")
-    rates = []
-    for count in (3, 10, 30):
-        write_mlp(path, [512 + 32 * i for i in range(count + 1)])  # no two layers are alike
-        cpu, wall, _ = compile_module(path)
-        rates.append(cpu / count)
-        print(f"{count:6}  {cpu:5.1f}  {wall:6.1f}  {rates[-1]:13.2f}", flush=True)
-    return rates[-1] <= rates[0]
+    """The second step adds twice the layers that the first does, and so may cost twice as much."""
+    print("Llama, layers  CPU s  peak MB")
+    figures = []
+    for layers in (3, 12, 30):
+        path.write_text(llama(layers))
+        cpu, _, peak = compile_module(path)
+        figures.append((cpu, peak))
+        print(f"{layers:13}  {cpu:5.1f}  {peak / 1e6:7.0f}", flush=True)
+    return all(
+        large - middle <= 2 * (middle - small) + NOISE * large
+        for small, middle, large in zip(*figures, strict=True)
+    )
+
+
+def equal_kernels_are_shared(path):
+    print("\nequal matmuls  CPU s")
+    seconds = []
+    for count in (1, 200):
+        path.write_text(chain(count))
+        seconds.append(min(compile_module(path)[0] for _ in range(3)))
+        print(f"{count:13}  {seconds[-1]:5.1f}", flush=True)
+    return seconds[1] < 3 * seconds[0]
 
 
 def memory_is_bounded(path, megabytes):
@@ -106,7 +157,11 @@ def main():
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "mlp.mlir"
-        targets = {"time": depth_is_linear(path), "memory": memory_is_bounded(path, args.megabytes)}
+        targets = {
+            "depth": depth_is_linear(path),
+            "equal kernels": equal_kernels_are_shared(path),
+            "weights": memory_is_bounded(path, args.megabytes),
+        }
     print(
         "\n" + ", ".join(f"{name}: {'met' if met else 'MISSED'}" for name, met in targets.items())
     )

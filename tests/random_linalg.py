@@ -93,8 +93,9 @@ class Function:
         data = self.random.integers(-3, 4, shape).astype(numpy_type(dtype))
         if self.arguments and (choice := self.random.integers(5)) < 2:
             if choice:
+                elements = data.astype(float if dtype in FLOATS else int).tolist()
                 return self.op(
-                    f"arith.constant dense<{data.astype(float if dtype in FLOATS else int).tolist()}> : !",
+                    f"arith.constant dense<{elements}> : !",
                     shape,
                     dtype,
                 )
@@ -137,10 +138,11 @@ class Function:
         maps = listed(f"affine_map<({listed(dims)}) -> ({listed(each)})>" for each in maps)
         names = [self.emit("") for _ in [*ins, *outs, None]]
         *elements, result = names
+        typed = (f"{e}: {x.dtype}" for e, x in zip(elements, ins + outs, strict=True))
         self.lines[-len(names) :] = [
             f"{result}:{len(outs)} = linalg.generic {{indexing_maps = [{maps}], "
             f"iterator_types = [{listed(kinds)}]}} ins({operands(ins)}) outs({operands(outs)}) {{",
-            f"^bb0({listed(f'{e}: {x.dtype}' for e, x in zip(elements, ins + outs, strict=True))}):",
+            f"^bb0({listed(typed)}):",
         ]
         yielded = listed(body(*elements))
         self.lines.append(f"linalg.yield {yielded} : {listed(x.dtype for x in outs)}")

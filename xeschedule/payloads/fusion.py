@@ -22,6 +22,7 @@ MOST_OPS = 256  # that are fused into one kernel
 MOST_COPIES = 4  # of a node in one kernel, at different indices
 MOST_FOLDED = 2**29  # points of an elementwise node that is computed at compile time
 MOST_FOLDED_TERMS = 2**22  # and of one that reduces
+FREE_CALLS = 2**16  # of a math function, which take less time than launching a kernel does
 FREE_BYTES = 2**12  # by which a folded constant may exceed the constants that it is made of
 
 Use = tuple[Node, tuple[Expr, ...]]  # a kernel's root, and indices in terms of that kernel's axes
@@ -134,10 +135,11 @@ def _loads_at(node: Computed, indices: tuple[Expr, ...]) -> Iterator[Load]:
 
 
 def _is_dear_to_repeat(node: Computed, root: Node, indices: tuple[Expr, ...]) -> bool:
-    """An operand of a contraction is, and so is a math function that is broadcast."""
+    """An operand of a contraction is, and so is a math function that is broadcast far."""
     bound = {each for index in indices for each in index.free if isinstance(each, Axis)}
     bound -= set(root.axes)
-    if typical(root.size * product(shape_of(bound))) <= 2 * typical(node.size):
+    times = typical(root.size * product(shape_of(bound)))
+    if times <= 2 * typical(node.size):
         return False
     calls = any(each.name.startswith("math.") for each in collect(Op, node.body))
-    return bool(bound) or (calls and node.size != 1)
+    return bool(bound) or (calls and node.size != 1 and times > FREE_CALLS)

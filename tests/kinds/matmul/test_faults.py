@@ -17,7 +17,7 @@ from xeschedule.kinds.matmul.builders import program_of
 from xeschedule.mlir_support import find
 from xeschedule.targets import TARGETS
 
-USED_TWICE = (CASES / "sum_used_twice.mlir").read_text()
+USED_TWICE = (CASES / "faults" / "sum_used_twice.mlir").read_text()
 
 
 @pytest.mark.parametrize(("target", "grf"), [("b580", 256), ("b580", 128), ("pvc", 256)])

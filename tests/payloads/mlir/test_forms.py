@@ -272,7 +272,7 @@ def test_a_generic_matmul_in_any_order_and_at_any_size(data):
         dtype=st.sampled_from(INPUT_TYPES),
         out_dtype=st.sampled_from(OUTPUT_TYPES),
         activation=st.sampled_from([None, *ACTIVATIONS]),
-        batch=st.sampled_from([None, 1, 3]),
+        batch=st.sampled_from([None, 3]),
         **dict.fromkeys(["bias", "accumulate", "transpose_a", "transpose_b"], st.booleans()),
     ).filter(lambda problem: problem.m > 1 or not problem.transpose_a)
 )
@@ -284,6 +284,11 @@ def test_our_own_modules_read_back_as_they_were(problem):
     assert dispatch == replace(expected, buffers=tuple(map(names.get, expected.buffers)))
     for name, buffer in built.buffers.items():
         assert program.buffers[names[name]] == replace(buffer, name=names[name], fixed=True)
+
+
+def test_a_batch_of_one_is_the_plain_matmul():
+    program = load_payload(Matmul(32, 64, 128, batch=1).module()).program
+    assert [each.problem for each in matmuls(program)] == [Matmul(32, 64, 128)]
 
 
 def test_a_deep_residual_stream_keeps_its_epilogues_short():

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from programs import simulate
 from reader_support import read
-from support import CASES
 from upstream import run_on_host, transformed
 
 from xeschedule.payloads.mlir.values import Address
@@ -40,9 +39,10 @@ def tiled(step):
 AS_INDEX = "%n = arith.fptosi %x : f32 to i32 %at = arith.index_cast %n : i32 to index"
 MODULES = {
     "a write through a transposed subview": on_memrefs("""
-        %s = memref.subview %a[1, 0] [2, 3] [2, 2] : !M to memref<2x3xf32, strided<[12, 2], offset: 6>>
-        %t = memref.transpose %s (i, j) -> (j, i)
-            : memref<2x3xf32, strided<[12, 2], offset: 6>> to memref<3x2xf32, strided<[2, 12], offset: 6>>
+        %s = memref.subview %a[1, 0] [2, 3] [2, 2]
+            : !M to memref<2x3xf32, strided<[12, 2], offset: 6>>
+        %t = memref.transpose %s (i, j) -> (j, i) : memref<2x3xf32, strided<[12, 2], offset: 6>>
+            to memref<3x2xf32, strided<[2, 12], offset: 6>>
         %u = memref.subview %b[0, 0] [3, 2] [1, 1] : !M to memref<3x2xf32, strided<[6, 1]>>
         linalg.negf ins(%u : memref<3x2xf32, strided<[6, 1]>>)
             outs(%t : memref<3x2xf32, strided<[2, 12], offset: 6>>)
@@ -191,16 +191,22 @@ def test_a_constant_keeps_its_type(dtype):
 
 
 def test_quantized_weights_stay_narrow():
-    program = read((CASES / "transformers" / "int8_linear.mlir").read_text())
-    constants = [each for each in program.buffers.values() if each.data is not None]
-    assert max(constants, key=lambda each: each.data.size).dtype == "i8"
+    digits = np.arange(128 * 128).astype(np.int8).tobytes().hex()
+    program = read(f"""!H = tensor<128x128xf16> !Q = tensor<128x128xi8>
+        func.func @f(%a: !H) -> !H {{
+          %q = arith.constant dense<"0x{digits}"> : !Q
+          %w = arith.sitofp %q : !Q to !H
+          %r = linalg.matmul ins(%a, %w : !H, !H) outs(%a : !H) -> !H
+          return %r : !H
+        }}""")
+    assert [each.dtype for each in program.buffers.values() if each.data is not None] == ["i8"]
 
 
-def failure(run, program, value):
+def failure(program, value):
     """The message for arguments of ones with one `value` among them, and the result."""
     a = np.ones((4, 6), np.float32)
     a[2, 3] = value
-    results = run(program, {"arg0": a, "arg1": np.arange(24, dtype=np.float32).reshape(4, 6)})
+    results = simulate(program, {"arg0": a, "arg1": np.arange(24, dtype=np.float32).reshape(4, 6)})
     messages = [None, *program.buffers["status"].messages]
     return messages[results["status"][0]], results["result0"][2, 3]
 
@@ -211,16 +217,16 @@ def test_an_assertion_gives_its_message():
         %ok = arith.cmpf oge, %x, %zero : f32 cf.assert %ok, "größer als \\"0\\""
         %z = math.sqrt %x : f32""")
     )
-    assert failure(simulate, program, 4) == (None, 2)
-    assert failure(simulate, program, -1)[0] == 'größer als "0"'
+    assert failure(program, 4) == (None, 2)
+    assert failure(program, -1)[0] == 'größer als "0"'
 
 
 @pytest.mark.parametrize(("value", "element"), [(-1, 0), (4, 18), (2e9, 18), (-2e9, 0)])
 def test_an_index_out_of_range_is_clamped_and_reported(value, element):
     program = read(each_element(f"{AS_INDEX} %z = tensor.extract %b[%at, %c0] : !T"))
     message = "tensor.extract indexes outside tensor<4x6xf32>"
-    assert failure(simulate, program, value) == (message, element)
-    assert failure(simulate, program, 3) == (None, 18)
+    assert failure(program, value) == (message, element)
+    assert failure(program, 3) == (None, 18)
 
 
 @pytest.mark.parametrize("value", [-1, 3, 2e9])
@@ -228,8 +234,8 @@ def test_a_slice_out_of_range_is_reported(value):
     text = on_tensors(f"""%x = tensor.extract %a[%c2, %c3] : !T {AS_INDEX}
         %s = tensor.extract_slice %a[0, 0] [2, 6] [1, 1] : !T to tensor<2x6xf32>
         %r = tensor.insert_slice %s into %b[%at, 0] [2, 6] [1, 1] : tensor<2x6xf32> into !T""")
-    assert "insert_slice reaches outside" in failure(simulate, read(text), value)[0]
-    assert failure(simulate, read(text), 2) == (None, 1)
+    assert "insert_slice reaches outside" in failure(read(text), value)[0]
+    assert failure(read(text), 2) == (None, 1)
 
 
 @pytest.mark.parametrize(
