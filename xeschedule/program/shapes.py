@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
@@ -25,10 +26,11 @@ from xeschedule.program.indices import (
 Shape: TypeAlias = "tuple[Size, ...]"
 ANONYMOUS = "%"  # starts the name of an axis that a kernel's spec may rename
 TYPICAL = 128  # what a symbol is taken to be, where a choice cannot wait for its value
+_axis = functools.lru_cache(maxsize=2**12)(Axis)
 
 
 def axes_of(shape: Iterable[Size], prefix: str = "d") -> tuple[Axis, ...]:
-    return tuple(Axis(f"{ANONYMOUS}{prefix}{at:02}", size) for at, size in enumerate(shape))
+    return tuple(_axis(f"{ANONYMOUS}{prefix}{at:02}", size) for at, size in enumerate(shape))
 
 
 def shape_of(axes: Iterable[Axis]) -> Shape:

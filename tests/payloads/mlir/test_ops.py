@@ -82,6 +82,25 @@ MODULES = {
           }
           scf.yield %u : !T
         }"""),
+    "a parallel loop, and a while loop that counts": on_memrefs("""
+        %first = memref.load %b[%c0, %c0] : !M
+        %sum = scf.parallel (%i, %j) = (%c0, %c1) to (%c4, %c6) step (%c2, %c3)
+            init (%first) -> f32 {
+          %x = memref.load %b[%i, %j] : !M
+          scf.reduce(%x : f32) { ^bb0(%p: f32, %q: f32):
+            %s = arith.addf %p, %q : f32
+            scf.reduce.return %s : f32
+          }
+        }
+        %last = scf.while (%i = %c1) : (index) -> index {
+          %more = arith.cmpi ult, %i, %c3 : index
+          scf.condition(%more) %i : index
+        } do { ^bb0(%i: index):
+          memref.store %sum, %a[%i, %i] : !M
+          %next = arith.addi %i, %c1 : index
+          scf.yield %next : index
+        }
+        memref.store %first, %a[%last, %c0] : !M"""),
     "tiled by upstream": tiled(
         "tile_using_for %op tile_sizes [2, 3] : (!any) -> (!any, !any, !any)"
     ),
@@ -142,6 +161,14 @@ def test_extended_arithmetic(op, dtype):
     a, b = pair.astype(object) if op == "mulsi" else pair.astype(object) % 2**bits
     low, high = (results[f"result{at}"].astype(object) % 2**bits for at in range(2))
     assert list(low + (high << bits)) == list((a + b if op == "addui" else a * b) % 4**bits)
+
+
+def test_isnormal():
+    program = read("""func.func @f(%a: tensor<6xf16>) -> tensor<6xi1> {
+        %r = math.isnormal %a : tensor<6xf16>
+        return %r : tensor<6xi1> }""")
+    x = np.float16([-(2**-14), 65504, 2**-15, 0, np.inf, np.nan])
+    assert simulate(program, {"arg0": x})["result0"].tolist() == [True] * 2 + [False] * 4
 
 
 TIE = 1 + 2**-11

@@ -79,8 +79,17 @@ REFUSED = [
     (
         in_place(DATA, "scf.while : () -> () { scf.condition(%yes) } do { scf.yield }"),
         "scf.while",
-        "control flow that cannot be unrolled",
+        "the condition %3 is not known",
     ),
+    (in_place(DATA, "cf.cond_br %yes, ^end, ^end ^end:"), "cf.cond_br", "on %3 is control flow"),
+    (
+        in_place(
+            "%t = arith.constant true scf.while : () -> () { scf.condition(%t) } do { scf.yield }"
+        ),
+        "scf.while",
+        "up to 1,024 iterations",
+    ),
+    (tensors("%p = arith.scaling_extf %a, %b : !H, !H to !F"), "arith.scaling_extf", "%arg1 .*f8"),
     (loop(f"%end = arith.constant {2**62} : index", SQUARE), "scf.for", "up to 1,024 iterations"),
     (
         in_place(DATA, "%v = vector.load %a[%end, %end] : !MH, vector<4xf16>"),
@@ -116,6 +125,11 @@ REFUSED = [
         tensors("%i = arith.constant dense<(0.0, 1.0)> : tensor<complex<f32>>", MATMUL),
         "arith.constant",
         "complex",
+    ),
+    (
+        tensors("%p = tensor.insert_slice %z into %z[0, 0] [32, 32] [0, 1] : !F into !F"),
+        "tensor.insert_slice",
+        "strides that overlap",
     ),
     (in_place(), "func.func", "nothing to compile"),
     (

@@ -33,7 +33,8 @@ class Checks:
 
     def require(self, condition: Expr, message: str) -> None:
         """That `condition` holds at every point of its axes."""
-        condition = arith("ori", negated(self._reached), condition)
+        if self._reached != TRUE:
+            condition = arith("ori", negated(self._reached), condition)
         if condition == TRUE:
             return
         if any(isinstance(each, Carry) for each in condition.free):

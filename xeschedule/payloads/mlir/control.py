@@ -11,6 +11,7 @@ from mlir import ir
 from xeschedule.errors import InputError, UnsupportedError
 from xeschedule.mlir_support import body_of, children, producer, users
 from xeschedule.payloads.mlir.arrays import insert_slice
+from xeschedule.payloads.mlir.functions import MAX_INLINED_OPS
 from xeschedule.payloads.mlir.refusal import blaming
 from xeschedule.payloads.mlir.tracer import Tracer, by_name
 from xeschedule.payloads.mlir.types import DYNAMIC, integer, integers, mapped
@@ -23,7 +24,6 @@ from xeschedule.program.ops import arith
 from xeschedule.program.shapes import static_shape
 
 MAX_ITERATIONS = 1024  # of all loops together
-MAX_UNROLLED_OPS = 50_000
 _BEFORE_A_RECIPROCAL = "unimplemented: tensor with zero element"  # torch-mlir's message
 
 
@@ -34,6 +34,7 @@ def _call(tracer: Tracer, op: ir.Operation, operands: list[Value]) -> Sequence[V
             f"{op.attributes['callee']} is an external function, which no kernel can call; "
             "give it a body, or choose a function that does not call it, with --function"
         )
+    _count(tracer, 0)
     return tracer.block(body_of(callee), operands)
 
 
@@ -88,6 +89,29 @@ def _in_parallel(tracer: Tracer, op: ir.Operation, operands: list[Value]) -> Seq
     return []
 
 
+def _parallel(tracer: Tracer, op: ir.Operation, operands: list[Value]) -> Sequence[Value]:
+    rank = len(body_of(op).arguments)
+    bounds = [tracer.constant(each, "the bound") for each in list(op.operands)[: 3 * rank]]
+    totals, combiners = operands[3 * rank :], children(op)[-1].regions
+    for number, point in _unrolled(tracer, [bounds[at::rank] for at in range(rank)]):
+        terms = tracer.block(body_of(op), list(map(as_expr, point)), number)
+        steps = zip(combiners, totals, terms, strict=True)
+        totals = [tracer.block(region.blocks[0], pair, number)[0] for region, *pair in steps]
+    return totals
+
+
+def _while(tracer: Tracer, op: ir.Operation, operands: list[Value]) -> Sequence[Value]:
+    """Its two regions take turns, and each turn has a number."""
+    test, body = (region.blocks[0] for region in op.regions)
+    turns = itertools.count()
+    while True:
+        _, *carried = tracer.block(test, operands, next(turns))
+        if not tracer.constant(children(op)[-1].operands[0], "the condition"):
+            return carried
+        _count(tracer, 1)
+        operands = tracer.block(body, carried, next(turns))
+
+
 def _unrolled(
     tracer: Tracer, bounds: Sequence[Sequence[int]]
 ) -> Iterator[tuple[int, tuple[int, ...]]]:
@@ -95,21 +119,20 @@ def _unrolled(
     if any(step < 1 for _, _, step in bounds):
         raise InputError("a loop's step must be positive")
     counts = [max(0, -((start - end) // step)) for start, end, step in bounds]
-    tracer.iterations += math.prod(counts)
-    _check_limits(tracer)
+    _count(tracer, math.prod(counts))
     ranges = [range(*each) for each in bounds] if all(counts) else [range(0)]
     for number, point in enumerate(itertools.product(*ranges)):
-        ops, unrolled = tracer.ops, tracer.unrolled_ops
         yield number, point
-        tracer.unrolled_ops = unrolled + tracer.ops - ops
-        _check_limits(tracer)
+        _count(tracer, 0)
 
 
-def _check_limits(tracer: Tracer) -> None:
-    if tracer.iterations > MAX_ITERATIONS or tracer.unrolled_ops > MAX_UNROLLED_OPS:
+def _count(tracer: Tracer, iterations: int) -> None:
+    tracer.iterations += iterations
+    if tracer.iterations > MAX_ITERATIONS or tracer.added_ops > MAX_INLINED_OPS:
         raise UnsupportedError(
-            f"loops are unrolled, up to {MAX_ITERATIONS:,} iterations and {MAX_UNROLLED_OPS:,} ops "
-            "in all, and this one goes beyond that; write it as a linalg op, or compile its body"
+            f"loops are unrolled and calls inlined, up to {MAX_ITERATIONS:,} iterations and "
+            f"{MAX_INLINED_OPS:,} added ops in all, and this goes beyond that; "
+            "write it as a linalg op, or compile its body"
         )
 
 
@@ -161,6 +184,8 @@ HANDLERS = by_name(
         _affine_for: "affine.for",
         _forall: "scf.forall",
         _in_parallel: "scf.forall.in_parallel",
+        _parallel: "scf.parallel",
+        _while: "scf.while",
         _if: "scf.if",
         _region: "scf.execute_region",
         _assert: "cf.assert",

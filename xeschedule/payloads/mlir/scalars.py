@@ -5,14 +5,17 @@ from __future__ import annotations
 import functools
 from collections.abc import Sequence
 
+import ml_dtypes
 from mlir import ir
 
+from xeschedule.errors import UnsupportedError
 from xeschedule.payloads.graph import Computed, constant
 from xeschedule.payloads.mlir.constants import elements_of
+from xeschedule.payloads.mlir.refusal import name_of
 from xeschedule.payloads.mlir.tracer import Tracer, by_name
 from xeschedule.payloads.mlir.types import dtype_of, integer, mapped, shape_of_type
 from xeschedule.payloads.mlir.values import Memory, Memref, Tensor, Value, contents, scalar
-from xeschedule.program.dtypes import ITEM_BYTES
+from xeschedule.program.dtypes import ITEM_BYTES, numpy_type
 from xeschedule.program.expr import Constant, Expr
 from xeschedule.program.indices import as_expr, as_index, least, most
 from xeschedule.program.ops import PREDICATES, apply, arith, compare, convert
@@ -47,8 +50,18 @@ def _affine(tracer: Tracer, op: ir.Operation, operands: list[Value]) -> Sequence
 
 
 def _results(op: ir.Operation, operands: Sequence[Expr]) -> list[Expr]:
-    """Ops with two results or a rounding mode are spelled out in simpler ones."""
+    """Ops that a program lacks, such as those with two results, are spelled out in simpler ones."""
     name, dtype = op.name.replace("tensor.", "arith."), dtype_of(op.results[0].type)
+    if name.startswith("arith.scaling_"):
+        raise UnsupportedError(
+            f"{name_of(op.operands[1])} is taken as f8E8M0FNU, which no kernel holds; "
+            "multiply by the scale with arith.mulf"
+        )
+    if name == "math.isnormal":
+        [x] = operands
+        tiny = Constant(ml_dtypes.finfo(numpy_type(x.dtype)).smallest_normal, x.dtype)
+        is_large = compare("oge", apply("math.absf", x.dtype, x), tiny)
+        return [arith("andi", is_large, apply("math.isfinite", dtype, x))]
     if name == "math.sincos":
         return [apply(each, dtype, *operands) for each in ("math.sin", "math.cos")]
     if name == "arith.addui_extended":

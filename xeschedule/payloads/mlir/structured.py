@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -58,10 +59,9 @@ def _structured(tracer: Tracer, op: ir.Operation, operands: list[Value]) -> Sequ
         return operands[first:] if len(op.results) else []
     loops = _loops(maps, shapes)
     point: list[Index] = [0 if loop.size == 1 else loop for loop in loops]
-    indices = [mapped(each, point) for each in maps]
+    indices = [tuple(mapped(each, point)) for each in maps]
     for operand, where, shape in zip(op.operands, indices, shapes, strict=True):
-        inside = every(map(below, where, shape))
-        if inside != TRUE:
+        if (inside := every(map(below, where, shape))) != TRUE:
             tracer.checks.require(inside, f"{op.name} indexes outside {operand.type}")
 
     elements = [
@@ -130,7 +130,8 @@ def _loops(maps: Sequence[ir.Attribute], shapes: Sequence[Sequence[int]]) -> tup
     return axes_of((size for _, size in sorted(sizes.items())), "l")
 
 
-def _visits(loops: Sequence[Axis], indices: Sequence[Index], shape: Sequence[int]) -> _Visits:
+@functools.lru_cache(maxsize=1024)  # The layers of a model repeat themselves.
+def _visits(loops: tuple[Axis, ...], indices: tuple[Index, ...], shape: tuple[int, ...]) -> _Visits:
     axes = axes_of(shape)
     solved: dict[Axis, Expr] = {}
     conditions = []

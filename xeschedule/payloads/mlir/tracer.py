@@ -8,6 +8,7 @@ from typing import TypeAlias
 from mlir import ir
 
 from xeschedule.errors import UnsupportedError
+from xeschedule.mlir_support import find
 from xeschedule.payloads.graph import Graph
 from xeschedule.payloads.mlir import advice
 from xeschedule.payloads.mlir.checks import Checks
@@ -30,10 +31,11 @@ from xeschedule.program.expr import Expr
 Handler: TypeAlias = "Callable[[Tracer, ir.Operation, list[Value]], Sequence[Value]]"
 
 MAX_NESTING = 100  # of calls and regions
-_TERMINATORS = {"func.return", "linalg.yield", "tensor.yield", "scf.yield", "affine.yield"}
+_TERMINATORS = {"func.return", "scf.condition", "scf.reduce", "scf.reduce.return"}
+_TERMINATORS |= {f"{dialect}.yield" for dialect in ("linalg", "tensor", "scf", "affine")}
 # What may stand in a region that computes one element, besides ops that give only scalars.
-_IN_ELEMENTS = {"cf.assert", "scf.if", "scf.for", "affine.for", "func.call", "arith.constant"}
-_IN_ELEMENTS |= {"memref.get_global"}
+_IN_ELEMENTS = {"cf.assert", "scf.if", "func.call", "arith.constant", "memref.get_global"}
+_IN_ELEMENTS |= {"scf.for", "affine.for"}
 
 
 class Tracer:
@@ -46,7 +48,8 @@ class Tracer:
         self.globals: dict[ir.Operation, Memref] = {}
         self.indices: Sequence[Expr] | None = None  # of the element whose region is running
         self.path: list[int] = []  # of the op that is running: see Address
-        self.ops = self.iterations = self.unrolled_ops = 0  # so far
+        self.iterations = 0  # so far
+        self.added_ops = -len(find(source.module))  # those that have run, less those that it spells
         self._depth = 0
         self._sound_types: set[ir.Type] = set()
 
@@ -101,7 +104,7 @@ class Tracer:
         return known
 
     def _run(self, op: ir.Operation, operands: list[Value]) -> Sequence[Value]:
-        self.ops += 1
+        self.added_ops += 1
         name, types = op.name, [result.type for result in op.results]
         handler = self.handlers.get(name) or self.handlers.get(name.partition(".")[0])
         if handler is None:

@@ -10,7 +10,7 @@ from mlir import ir
 
 from xeschedule.errors import InputError
 from xeschedule.payloads.graph import Computed, Node, computed
-from xeschedule.payloads.mlir.views import Slice, Step, Strided, overlaps
+from xeschedule.payloads.mlir.views import Slice, Step, Strided
 from xeschedule.program.expr import Constant, Expr
 from xeschedule.program.loops import Load
 
@@ -45,11 +45,11 @@ class Undefined(Node):
 
 @dataclass(eq=False)
 class Memory:
-    """One allocation. `known` has what some views of it hold, since it was last written."""
+    """One allocation. Through `parts`, a view gives back the very node that was written to it."""
 
     contents: Node
     is_strided: bool = False
-    known: dict[tuple[Step, ...], Node] = field(default_factory=dict)
+    parts: dict[tuple[Node, Step], Node] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -59,26 +59,28 @@ class Memref:
     writable: bool = True
 
     def read(self) -> Node:
-        if not self.steps:
-            return self.memory.contents
-        if self.steps not in self.memory.known:
-            self.memory.known[self.steps] = self.steps[-1].read(self._outer().read())
-        return self.memory.known[self.steps]
+        return self._layers()[-1]
 
     def write(self, node: Node) -> None:
         if not self.writable:
             raise InputError("this writes to a constant or to read-only memory; use a copy")
-        if self.steps:
-            self._outer().write(patched(self._outer().read(), self.steps[-1], node))
-            self.memory.known[self.steps] = node
-        else:
-            self.memory.contents, self.memory.known = node, {}
+        for whole, step in zip(self._layers()[-2::-1], self.steps[::-1], strict=True):
+            part, node = node, patched(whole, step, node)
+            if not undefined_behind(part):
+                self.memory.parts[node, step] = part
+        self.memory.contents = node
 
     def view(self, step: Step) -> Memref:
         return replace(self, steps=(*self.steps, step))
 
-    def _outer(self) -> Memref:
-        return replace(self, steps=self.steps[:-1])
+    def _layers(self) -> list[Node]:
+        """What the allocation holds, and then what each step shows of that."""
+        nodes, parts = [self.memory.contents], self.memory.parts
+        for step in self.steps:
+            if (nodes[-1], step) not in parts:
+                parts[nodes[-1], step] = step.read(nodes[-1])
+            nodes.append(parts[nodes[-1], step])
+        return nodes
 
 
 @dataclass(frozen=True)
@@ -98,10 +100,8 @@ Value: TypeAlias = Expr | Tensor | Memref
 def value_of(node: Node, type_: ir.Type) -> Value:
     """A new value of this type that holds a node's elements."""
     if isinstance(type_, ir.MemRefType):
-        plain = ir.MemRefType.get(type_.shape, type_.element_type, memory_space=type_.memory_space)
-        return Memref(
-            Memory(node, type_.get_strides_and_offset() != plain.get_strides_and_offset())
-        )
+        identity = ir.MemRefType.get(type_.shape, type_.element_type).layout
+        return Memref(Memory(node, is_strided=type_.layout != identity))
     return Tensor(node) if isinstance(type_, ir.ShapedType) else node[()]
 
 
@@ -137,7 +137,7 @@ def written(destination: Value, node: Node) -> list[Value]:
 def patched(whole: Node, step: Step, part: Node) -> Node:
     """With `part` where `step` looks. Around it, what nothing has written is zero."""
     if isinstance(step, Slice | Strided):
-        if isinstance(step, Strided) and overlaps(step.shape, step.strides):
+        if step.overlaps:
             raise InputError("this writes through strides that overlap; use a dense memref")
         if undefined_behind(part):
             return whole

@@ -9,7 +9,7 @@ from typing import Protocol
 
 from xeschedule.payloads.graph import Computed, Node, computed, reshape
 from xeschedule.program.expr import Constant, Expr
-from xeschedule.program.indices import Index, as_expr, dot
+from xeschedule.program.indices import Index, as_expr, dot, limits
 from xeschedule.program.loops import Load
 from xeschedule.program.ops import arith, compare, is_op
 from xeschedule.program.shapes import delinearize, linearize
@@ -71,6 +71,10 @@ class Slice:
 
         return part if self._is_all_of(whole) else computed(whole.shape, element)
 
+    @property
+    def overlaps(self) -> bool:
+        return any(overlaps([n], [step]) for n, step in zip(self.shape, self.strides, strict=True))
+
     def _is_all_of(self, whole: Node) -> bool:
         return whole.shape == self.shape and all(stride > 0 for stride in self.strides)
 
@@ -82,6 +86,10 @@ class Strided:
     offset: Index
     shape: tuple[int, ...]
     strides: tuple[int, ...]
+
+    @property
+    def overlaps(self) -> bool:
+        return overlaps(self.shape, self.strides)
 
     def read(self, whole: Node) -> Node:
         def element(*indices: Index) -> Expr:
@@ -113,7 +121,8 @@ def element_of(node: Node, indices: Sequence[Index]) -> Expr:
 
 
 def every(conditions: Iterable[Expr]) -> Expr:
-    return functools.reduce(functools.partial(arith, "andi"), conditions, TRUE)
+    first, *rest = [each for each in conditions if each != TRUE] or [TRUE]
+    return functools.reduce(functools.partial(arith, "andi"), rest, first)
 
 
 def negated(condition: Expr) -> Expr:
@@ -122,6 +131,9 @@ def negated(condition: Expr) -> Expr:
 
 def below(index: Index, size: int) -> Expr:
     """Whether it is from 0 to below `size`."""
+    low, high = limits(index)
+    if low >= 0 and high < size:
+        return TRUE
     x = as_expr(index)
     return every([compare("sge", x, as_expr(0)), compare("slt", x, as_expr(size))])
 
