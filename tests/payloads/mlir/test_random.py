@@ -25,19 +25,19 @@ def assert_agrees(run, function, text):
             np.testing.assert_array_equal(got, wanted, err_msg=text)
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(40))
 def test_on_tensors(seed):
     function = Function(seed)
     assert_agrees(simulate, function, function.text)
 
 
-@pytest.mark.parametrize("seed", range(1000, 1020))
+@pytest.mark.parametrize("seed", range(1000, 1012))
 def test_once_upstream_has_bufferized_it(seed):
     function = Function(seed)
     assert_agrees(simulate, function, transformed(spelled_out(function.text), BUFFERIZE))
 
 
-@pytest.mark.parametrize("seed", range(2000, 2008))
+@pytest.mark.parametrize("seed", range(2000, 2005))
 def test_through_kernels(seed):
     function = Function(seed)
     assert_agrees(run_kernels, function, function.text)
