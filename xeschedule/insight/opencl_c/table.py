@@ -62,8 +62,8 @@ class Translation(Code):
 def _constant(code: Translation, op: ir.Operation) -> Value:
     type, attribute = c_type(op.result.type), op.attributes["value"]
     if isinstance(attribute, ir.DenseElementsAttr):
-        if not attribute.is_splat:
-            raise lacking("an arith.constant of unequal elements")
+        if not attribute.is_splat:  # the rows of a block
+            return node("vector", type, *(c.constant(n, CType(type.scalar)) for n in attribute))
         attribute = attribute.get_splat_value()
     if isinstance(attribute, ir.FloatAttr):
         number = np.array(attribute.value, numpy_type(str(attribute.type)))
@@ -166,7 +166,7 @@ def _call(code: Translation, op: ir.Operation, *operands: Value) -> Value | None
     if mangled := re.fullmatch(r"_Z(\d+)(\w+)", name):
         name = mangled[2][: int(mangled[1])]
     else:
-        parameters = ", ".join(str(each.type) for each in operands)
+        parameters = ", ".join(str(each.type).removeprefix("u") for each in operands)
         code.prototypes[name] = f"{type or 'void'} {name}({parameters});"
     if name in FUNCTIONS.values():
         return c.call(name, *operands)
