@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import yaml
 
@@ -15,6 +16,11 @@ INSTRUCTION = re.compile(r"(?:\([^)]*\)\s*)?([a-z]\w*)\S*\s*(.*)")
 WIDTH = re.compile(r"\((\d+)\|M\d+\)")  # comes before the operands: (16|M0)
 SYMBOLS = "Intel_Symbol_Table_Void_Program"  # a dummy kernel, there when tables of constants are
 FILLER = "illegal"  # pads the end of a kernel
+
+
+class Instruction(NamedTuple):
+    opcode: str
+    text: str  # from the opcode on, with the disassembler's comment
 
 
 @dataclass(frozen=True)
@@ -46,10 +52,10 @@ def count(assembly: str, ze_info: str) -> NativeStats:
         environment.get("spill_size", 0) + environment.get("private_size", 0),
         sum(buffer["size"] for buffer in kernel.get("per_thread_memory_buffers", [])),
     )
-    opcodes, loops = _parse(assembly)
-    k_loop = max(loops, key=lambda loop: loop.count("dpas"), default=[])
-    looped = "dpas" in k_loop
-    mix = Counter(map(_kind, k_loop if looped else opcodes))
+    code, loops = _parse(assembly)
+    k_loop = max(loops, key=_dpas, default=[])
+    looped = _dpas(k_loop) > 0
+    mix = Counter(_kind(each.opcode) for each in (k_loop if looped else code))
     return NativeStats(
         environment["grf_count"],
         scratch,
@@ -57,7 +63,7 @@ def count(assembly: str, ze_info: str) -> NativeStats:
         mix["message"],
         mix["other"],
         looped,
-        len(opcodes),
+        len(code),
     )
 
 
@@ -68,19 +74,32 @@ def count_wide(assembly: str, lanes: int) -> int:
     return sum(int(width[1]) >= lanes for width in widths if width)
 
 
-def _parse(assembly: str) -> tuple[list[str], list[Sequence[str]]]:
-    """All opcodes, and those from each label to a branch back to it."""
-    opcodes: list[str] = []
-    loops: list[Sequence[str]] = []
+def loops_of(assembly: str) -> list[Sequence[Instruction]]:
+    """From each label to a branch back to it. One with DPAS hides the loops around it."""
+    return _parse(assembly)[1]
+
+
+def _parse(assembly: str) -> tuple[list[Instruction], list[Sequence[Instruction]]]:
+    code: list[Instruction] = []
+    spans: list[tuple[int, int]] = []
     labels: dict[str, int] = {}
-    for line in assembly.splitlines():
+    for line in map(str.strip, assembly.splitlines()):
         text = line.split("//")[0].strip()
         if label := LABEL.fullmatch(text):
-            labels[label[1]] = len(opcodes)
-        elif (instruction := INSTRUCTION.fullmatch(text)) and instruction[1] != FILLER:
-            opcodes.append(instruction[1])
-            loops += [opcodes[labels[word] :] for word in instruction[2].split() if word in labels]
-    return opcodes, loops
+            labels[label[1]] = len(code)
+        elif (found := INSTRUCTION.fullmatch(text)) and found[1] != FILLER:
+            code.append(Instruction(found[1], line[found.start(1) :]))
+            spans += [(labels[word], len(code)) for word in found[2].split() if word in labels]
+    inner = [(a, b) for a, b in spans if _dpas(code[a:b])]
+    return code, [
+        code[start:end]
+        for start, end in spans
+        if not any(start <= a and b <= end and b - a < end - start for a, b in inner)
+    ]
+
+
+def _dpas(code: Sequence[Instruction]) -> int:
+    return sum(each.opcode == "dpas" for each in code)
 
 
 def _kind(opcode: str) -> str:
