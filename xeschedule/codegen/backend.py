@@ -23,7 +23,9 @@ def generate(llvm_ir: str) -> bytes:
     machine = llvmlite.Target.from_triple(TRIPLE).create_target_machine(opt=0)
     module.triple, module.data_layout = TRIPLE, str(machine.target_data)
     _optimize(module, machine)
-    return machine.emit_object(module)
+    # SPIR-V has no disjoint `or`, and Intel's compiler folds only a sum into a message's offset.
+    optimized = str(module).replace(" = or disjoint ", " = add ")
+    return machine.emit_object(llvmlite.parse_assembly(optimized, llvmlite.create_context()))
 
 
 def _optimize(module: llvmlite.ModuleRef, machine: llvmlite.TargetMachine) -> None:

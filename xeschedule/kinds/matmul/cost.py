@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,6 +26,7 @@ from xeschedule.kinds.matmul.table import (
     stages_a,
     subgroup_limit,
     subgroups,
+    unrolled_steps,
 )
 from xeschedule.params.record import Params
 from xeschedule.params.space import Floats, Space
@@ -44,9 +46,15 @@ from xeschedule.targets import (
 PLAIN_BYTES = 256  # that L1 gives in a cycle to a plain load
 L1_BYTES = 256 * 1024
 LINE_ELEMENTS = 32  # of A or B in a cache line
-TRANSPOSE_MOVES = 12  # for each DPAS operand of a transposed A, as counted in ocloc's code
 BARRIER_CYCLES = 256  # from a workgroup's last write to SLM until its reads of that are back
 UNPROVEN = 1.002  # the price of a switch that only a card can judge, so that no estimate picks it
+
+# Instructions, as counted in ocloc's code.
+TRANSPOSE_MOVES = 12  # for each DPAS operand of a transposed A that is turned in registers
+LOAD_INSTRUCTIONS = 2  # the message, and the wait for it
+PREFETCH_INSTRUCTIONS = 7  # the message, and the moves that build its descriptor
+BARRIER_INSTRUCTIONS = 7
+PASS_INSTRUCTIONS = 8  # that count and branch, once in an unrolled pass
 
 
 @dataclass(frozen=True)
@@ -84,11 +92,26 @@ def estimate_table(
     problem: Matmul, space: Space, target: Target, coefficients: Coefficients = FITTED
 ) -> Floats:
     """The TFLOP/s of every point of a space."""
-    copies, seconds = problem.transpose_a & (space.columns["copy_a"] > 0), np.empty(len(space))
+    return problem.flops / _table(_Launch.seconds, problem, space, target, coefficients) / 1e12
+
+
+def instruction_table(problem: Matmul, space: Space, target: Target) -> Floats:
+    """Roughly how many instructions all subgroups run in their K loops, at every point."""
+    return _table(_Launch.instructions, problem, space, target, FITTED)
+
+
+def _table(
+    quantity: Callable[[_Launch], Floats],
+    problem: Matmul,
+    space: Space,
+    target: Target,
+    coefficients: Coefficients,
+) -> Floats:
+    copies, values = problem.transpose_a & (space.columns["copy_a"] > 0), np.empty(len(space))
     for each in set(copies.tolist()):
         rows = np.flatnonzero(copies == each)
-        seconds[rows] = _Launch(problem, space.rows(rows), target, coefficients, each).seconds()
-    return problem.flops / seconds / 1e12
+        values[rows] = quantity(_Launch(problem, space.rows(rows), target, coefficients, each))
+    return values
 
 
 class _Launch:
@@ -143,6 +166,21 @@ class _Launch:
         busy *= UNPROVEN ** (self.p["barrier"] + self.p["keep_descriptors"])
         return busy + exposed + t["launch"] + t.get("copy", 0)
 
+    def instructions(self) -> Floats:
+        p = self.p
+        step = dpas_per_step(1.0 * p["sg_d0"], p["sg_d1"], p["k"]) + self._transposing_moves()
+        for operand in "ab":
+            prefetches, _, span = operand_prefetch(p, self.problem, operand)
+            step += LOAD_INSTRUCTIONS * self._loads(operand)[0]
+            step += (PREFETCH_INSTRUCTIONS - LOAD_INSTRUCTIONS) * prefetches / span
+        step += BARRIER_INSTRUCTIONS * self.staged
+        step += PASS_INSTRUCTIONS / unrolled_steps(p, self.problem)
+        return self.workgroups * self.subgroups * self.steps * step
+
+    def _transposing_moves(self) -> Floats:
+        operands = self.p["sg_d0"] * self.p["k"] / (DPAS_M * DPAS_K)
+        return (self.problem.transpose_a & ~self.staged) * TRANSPOSE_MOVES * operands
+
     def _copy_seconds(self) -> float:
         """A is read from memory, and as much of the copy as L2 cannot keep is written back."""
         size = 2.0 * (self.problem.batch or 1) * self.problem.m * self.problem.k
@@ -156,9 +194,7 @@ class _Launch:
         dpas = dpas_per_step(1.0 * p["sg_d0"], p["sg_d1"], p["k"])
         dpas *= 2 * DPAS_M * DPAS_N * DPAS_K * ENGINES_PER_CORE / self.target.ops_per_core_clock
         (a_messages, a_cycles), (b_messages, b_cycles) = self._loads("a"), self._loads("b")
-        issue = dpas + (a_messages + b_messages) * c.message_cycles
-        if self.problem.transpose_a:
-            issue += ~self.staged * TRANSPOSE_MOVES * p["sg_d0"] * p["k"] / (DPAS_M * DPAS_K)
+        issue = dpas + (a_messages + b_messages) * c.message_cycles + self._transposing_moves()
         distances = [np.minimum(p[name], steps) for name in ("nb_prefetch", "nb_prefetch_b")]
         unfetched = np.mean([distance == 0 for distance in distances], axis=0)
         # Spills get far dearer once those of a core's threads no longer fit its L1.

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from xeschedule.kinds.matmul.cost import estimate_table
+from xeschedule.kinds.matmul.cost import estimate_table, instruction_table
 from xeschedule.kinds.matmul.problem import Matmul
 from xeschedule.kinds.matmul.space import completions
 from xeschedule.kinds.matmul.table import live_registers
@@ -20,6 +20,8 @@ SPARE_REGISTERS = 32  # for addresses, message descriptors and the epilogue
 # row of subgroups divides k. Each is worth this much speed, and any amount on a small problem.
 DIVIDING_BONUS = 1.05
 SMALL_SIZE = 512
+TIE = 0.98  # of the best estimate; from there on, the fewest instructions win
+_GRID = {"auto_wg_d0", "auto_wg_d1", "auto_sg_d0", "auto_sg_d1"}
 
 
 def choose(
@@ -59,6 +61,8 @@ def _choose(
         p["grf"] != 256,
         ragged * (small or stock),
         ((p["split_k"] > 1) | (p["copy_a"] > 0)) * small,
+        # Whoever gives both tiles has chosen the workgroup's size, and may launch it that way.
+        (p["split_k"] > 1) * (dict(given).keys() >= _GRID),
         p["nb_prefetch"] == 0,
     )
     keep = np.arange(len(space))
@@ -67,7 +71,9 @@ def _choose(
         keep = keep[values == values.min()]
     finalists = space.rows(keep)
     speed = estimate_table(problem, finalists, target) / DIVIDING_BONUS ** ragged[keep]
-    return Tiling(finalists[int(speed.argmax())])
+    tied = np.flatnonzero(speed >= TIE * speed.max())
+    instructions = instruction_table(problem, finalists.rows(tied), target)
+    return Tiling(finalists[int(tied[np.lexsort((-speed[tied], instructions))[0]])])
 
 
 def _spare_registers(problem: Matmul, p: Columns) -> Ints:

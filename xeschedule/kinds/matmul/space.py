@@ -283,8 +283,8 @@ def _with_messages(tilings: Columns, problem: Matmul, pins: Values, widths: Widt
         else:
             points[name] = np.gcd(tilings[whole], max(sizes[0], widths[int(axis[1])]))
     count = grid_size(tilings)[:, None]
-    longest = np.minimum(longest_span(tilings, problem), widths[3])[:, None]
     for operand in "ab":
+        longest = np.minimum(longest_span(tilings, problem, operand), widths[3])[:, None]
         axes = (1, 0) if rules.is_transposed(problem, operand) else (0, 1)
         names = [f"prefetch_{operand}_d{axis}" for axis in axes]
         tile = tilings[SHARES[names[0]]][:, None], tilings[SHARES[names[1]]][:, None]

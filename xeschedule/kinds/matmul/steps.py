@@ -17,12 +17,10 @@ from xeschedule.kinds.matmul.rewrites.staging import keep_in_step, stage_a
 from xeschedule.kinds.matmul.rewrites.views import address_surfaces, load_through_views
 from xeschedule.kinds.matmul.rewrites.vnni import avoid_odd_vnni_loads
 from xeschedule.kinds.matmul.rewrites.whole_tiles import make_tiles_static
-from xeschedule.kinds.matmul.rules import dpas_per_step
 from xeschedule.kinds.matmul.schedule.buffer_stages import bufferize, finish_buffers
 from xeschedule.kinds.matmul.schedule.gpu_stages import assign_layouts, distribute, outline
 from xeschedule.kinds.matmul.schedule.plan import MatmulPlan
 from xeschedule.kinds.matmul.schedule.tensor_stages import tile, tile_k, vectorize
-from xeschedule.kinds.matmul.table import MOST_UNROLLED
 from xeschedule.kinds.matmul.tiling import Tiling
 from xeschedule.program.expr import collect
 from xeschedule.program.ops import Op
@@ -92,19 +90,5 @@ def plan_matmul(
         problem=problem,
         params=tiling,
     )
-    return replace(plan, unroll=unroll_factor(plan))
-
-
-def unroll_factor(plan: MatmulPlan) -> int:
-    """Up to four steps at a time, which saves nearly all that unrolling can.
-
-    The loop holds as many already as are prefetched at once. With a factor that leaves a remainder,
-    Intel's compiler would again unroll the whole loop.
-    """
-    params, span = plan.params, max(plan.spans.values())
-    steps, dpas = (
-        params.k_steps(plan.problem.k),
-        dpas_per_step(params.sg_d0, params.sg_d1, params.k),
-    )
-    fitting = (n for n in (4, 3, 2) if steps % n == 0 and steps > n and n * dpas <= MOST_UNROLLED)
-    return next((n // span for n in fitting if n % span == 0), 1)
+    # The loop holds as many steps already as are prefetched at once.
+    return replace(plan, unroll=plan.unrolled_steps // max(plan.spans.values()))

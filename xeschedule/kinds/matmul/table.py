@@ -20,8 +20,11 @@ from xeschedule.targets import (
 )
 
 MOST_UNROLLED = 256  # DPAS in one pass; a longer body would only crowd the instruction cache
+UNROLLINGS = (4, 2, 3)  # K steps in one pass, besides one, in order of preference
 SPANS = (4, 2)  # K steps that can be prefetched at once, besides one
-MOST_PREFETCHED = 80 * 1024  # bytes that a workgroup prefetches at once: under a third of L1
+MOST_PREFETCHED = (
+    40 * 1024
+)  # bytes of an operand that a workgroup prefetches at once: a sixth of L1
 
 
 def grid_size(columns: Columns) -> Ints:
@@ -69,16 +72,22 @@ def slm_bytes(columns: Columns, problem: Matmul) -> Ints:
     return sums + stages_a(columns, problem) * staged_bytes(columns["wg_d0"], columns["k"])
 
 
-def longest_span(columns: Columns, problem: Matmul) -> Ints:
-    """The most K steps that may be prefetched at once. The loop is unrolled as far."""
+def unrolled_steps(columns: Columns, problem: Matmul) -> Ints:
+    """The K steps in one pass of the loop: up to four, which saves nearly all that unrolling can.
+
+    With a number that leaves a remainder, Intel's compiler would unroll the whole loop.
+    """
     steps = k_steps(columns, problem)
     dpas = dpas_per_step(columns["sg_d0"], columns["sg_d1"], columns["k"])
-    size = 2 * (columns["wg_d0"] + columns["wg_d1"]) * columns["k"] * columns["split_k"]
-    fitting = [
-        (steps % n == 0) & (steps > n) & (n * dpas <= MOST_UNROLLED) & (n * size <= MOST_PREFETCHED)
-        for n in SPANS
-    ]
-    return np.select(fitting, SPANS, 1)
+    fitting = [(steps % n == 0) & (steps > n) & (n * dpas <= MOST_UNROLLED) for n in UNROLLINGS]
+    return np.select(fitting, UNROLLINGS, 1)
+
+
+def longest_span(columns: Columns, problem: Matmul, operand: str) -> Ints:
+    """The most K steps of "a" or "b" that may be prefetched at once."""
+    steps = unrolled_steps(columns, problem)
+    size = 2 * columns["wg_d0" if operand == "a" else "wg_d1"] * columns["k"] * columns["split_k"]
+    return np.select([(steps % n == 0) & (n * size <= MOST_PREFETCHED) for n in SPANS], SPANS, 1)
 
 
 class Prefetches(NamedTuple):
@@ -116,6 +125,7 @@ def operand_prefetch(columns: Columns, problem: Matmul, operand: str) -> Prefetc
     names = [f"prefetch_{operand}_d{axis}" for axis in axes]
     rows, width = (columns[SHARES[name]] for name in names)
     share = columns[names[0]], columns[names[1]]
-    cost = prefetch_cost((rows, width), share, grid_size(columns), longest_span(columns, problem))
+    longest = longest_span(columns, problem, operand)
+    cost = prefetch_cost((rows, width), share, grid_size(columns), longest)
     used = columns["nb_prefetch" if operand == "a" else "nb_prefetch_b"] > 0
     return Prefetches(cost.messages * used, cost.elements * used, np.where(used, cost.span, 1))

@@ -72,11 +72,11 @@ def arguments_behind(value: ir.Value) -> set[ir.Value]:
 
 
 def subgroup_id() -> ir.Value:
-    return arith.index_castui(element_type("i32"), gpu.subgroup_id())
+    return to_i32(gpu.subgroup_id())
 
 
 def lane_id() -> ir.Value:
-    return arith.index_castui(element_type("i32"), gpu.lane_id())
+    return to_i32(gpu.lane_id())
 
 
 def digit(number: ir.Value, unit: int, count: int) -> ir.Value:
@@ -86,6 +86,10 @@ def digit(number: ir.Value, unit: int, count: int) -> ir.Value:
 
 def times(number: ir.Value, factor: int) -> ir.Value:
     return arith.muli(number, i32(factor))
+
+
+def to_i32(index: ir.Value) -> ir.Value:
+    return arith.index_castui(element_type("i32"), index)
 
 
 def to_index(number: ir.Value) -> ir.Value:

@@ -22,6 +22,7 @@ from xeschedule.kinds.matmul.rewrites.k_loop import (
     replay,
     subgroup_id,
     times,
+    to_i32,
     to_index,
 )
 from xeschedule.kinds.matmul.rewrites.prefetches import PREFETCH, operand_of
@@ -80,14 +81,16 @@ def _take_one_part(
         if op.name == PREFETCH:
             op.erase()
     with ir.InsertionPoint(loop):
-        loop.operands[END], start = index_constant(length), to_index(times(part, length))
+        loop.operands[END], start = index_constant(length), times(part, length)
         for position, init in list(enumerate(loop.operands))[FIRST_CARRIED:]:
             zero = 0.0 if isinstance(init.type.element_type, ir.FloatType) else 0
             zeros = vector.broadcast(init.type, arith.constant(init.type.element_type, zero))
             loop.operands[position] = arith.select(is_first, init, zeros)
     with ir.InsertionPoint.at_block_begin(body_of(loop)):
-        k = arith.addi(counter(loop), start)
-        counter(loop).replace_all_uses_except(k, k.owner.operation)
+        # In 64 bits, LLVM would widen the counter, and no offset would fold into a message.
+        narrow = to_i32(counter(loop))
+        k = to_index(arith.addi(narrow, start))
+        counter(loop).replace_all_uses_except(k, narrow.owner.operation)
     with ir.InsertionPoint(loop):  # The first prefetches are those of the steps before the start.
         for op in find(loop, PREFETCH):
             for step in range(-plan.operand(operand_of(op, loop)).distance, 0):

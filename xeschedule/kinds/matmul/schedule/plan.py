@@ -59,6 +59,10 @@ class MatmulPlan(Plan):
         }
 
     @property
+    def unrolled_steps(self) -> int:
+        return table.unrolled_steps(self._columns, self.problem).item()
+
+    @property
     def stages_a(self) -> bool:
         return table.stages_a(self._columns, self.problem).item()
 
