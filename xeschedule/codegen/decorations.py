@@ -66,15 +66,20 @@ def _cache_controls(code: Sequence[Instruction]) -> list[Instruction]:
 def _with_unrolling(code: Sequence[Instruction], factor: int) -> Iterator[Instruction]:
     """Left to itself, the compiler unrolls a short loop whole, loads too far ahead, and spills.
 
-    Each loop that is one block, which branches to itself, gets the hint.
+    Each loop that is one block, which branches to itself, gets a hint: the factor if it has DPAS,
+    and otherwise to stay rolled.
     """
-    control, label = (PARTIAL_COUNT, factor) if factor > 1 else (DONT_UNROLL,), 0
+    products = {function for function, name in imports(code).items() if "_matrix_mad_" in name}
+    label, has_dpas = 0, False
     for instruction in code:
         opcode, words = instruction
         if opcode == OP_LABEL:
-            (label,) = words
+            (label,), has_dpas = words, False
+        elif opcode == OP_FUNCTION_CALL:
+            has_dpas |= words[2] in products
         elif opcode == OP_BRANCH_CONDITIONAL and label in words[1:3]:
             way_out = words[2] if words[1] == label else words[1]
+            control = (PARTIAL_COUNT, factor) if has_dpas and factor > 1 else (DONT_UNROLL,)
             yield Instruction(OP_LOOP_MERGE, (way_out, label, *control))
         yield instruction
 

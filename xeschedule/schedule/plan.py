@@ -51,7 +51,7 @@ class Plan:
     subgroups: int  # in a workgroup
     grid_axes: str = "x"  # where the dimensions of the forall go, outermost first
     registers: int = 128  # of a subgroup
-    unroll: int | None = None  # the innermost loops by this factor; None leaves it to the driver
+    unroll: int | None = None  # the loops of DPAS by this factor; None leaves it to the driver
     llvm: int = 22
     ops: frozenset[str] = frozenset()  # those of the arith and math dialects in the kernel
 

@@ -17,9 +17,9 @@ module attributes {gpu.container_module} {
       %cst = arith.constant dense<0> : vector<4xi64>
       %c64_i32 = arith.constant 64 : i32
       %c0_i32 = arith.constant 0 : i32
+      %cst_0 = arith.constant dense<0.000000e+00> : vector<8xf32>
       %c32 = arith.constant 32 : index
       %c64 = arith.constant 64 : index
-      %cst_0 = arith.constant dense<0.000000e+00> : vector<8xf32>
       %c0 = arith.constant 0 : index
       %intptr = memref.extract_aligned_pointer_as_index %arg2 : memref<64x64xf16> -> index
       %0 = arith.index_castui %intptr : index to i64
@@ -90,69 +90,73 @@ module attributes {gpu.container_module} {
       %59 = arith.muli %7, %c32_i32 : i32
       %60 = arith.remui %59, %c32_i32 : i32
       %61:2 = scf.for %arg4 = %c0 to %c64 step %c32 iter_args(%arg5 = %33, %arg6 = %38) -> (vector<8xf32>, vector<8xf32>) {
-        %87 = arith.index_castui %arg4 : index to i32
-        %88 = arith.addi %87, %c32_i32 : i32
-        %89 = arith.addi %16, %88 : i32
-        %90 = arith.index_castui %89 : i32 to index
-        %91 = arith.addi %12, %88 : i32
-        %92 = arith.index_castui %91 : i32 to index
-        %93 = arith.index_cast %90 : index to i32
-        xevm.blockprefetch2d %56, %c128_i32, %c64_i32, %c128_i32, %29, %93 <{cache_control = #xevm.load_cache_control<L1c_L2uc_L3c>, elem_size_in_bits = 16 : i32, tile_height = 16 : i32, tile_width = 16 : i32, v_blocks = 1 : i32}> : (!llvm.ptr<1>, i32, i32, i32, i32, i32)
-        %94 = arith.index_cast %92 : index to i32
-        xevm.blockprefetch2d %47, %c128_i32, %c64_i32, %c128_i32, %94, %30 <{cache_control = #xevm.load_cache_control<L1c_L2uc_L3c>, elem_size_in_bits = 16 : i32, tile_height = 16 : i32, tile_width = 16 : i32, v_blocks = 1 : i32}> : (!llvm.ptr<1>, i32, i32, i32, i32, i32)
-        %95 = arith.addi %58, %87 : i32
+        %91 = arith.index_castui %arg4 : index to i32
+        %92 = arith.addi %91, %c32_i32 : i32
+        %93 = arith.addi %16, %92 : i32
+        %94 = arith.index_castui %93 : i32 to index
+        %95 = arith.addi %12, %92 : i32
         %96 = arith.index_castui %95 : i32 to index
-        %97 = arith.index_cast %96 : index to i32
-        %98 = xevm.blockload2d %47, %c128_i32, %c64_i32, %c128_i32, %97, %30 <{cache_control = #xevm.load_cache_control<L1c_L2uc_L3c>, elem_size_in_bits = 16 : i32, pack_register = false, tile_height = 16 : i32, tile_width = 16 : i32, transpose = false, v_blocks = 2 : i32}> : (!llvm.ptr<1>, i32, i32, i32, i32, i32) -> vector<32xi16>
-        %99 = vector.shuffle %98, %98 [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15] : vector<32xi16>, vector<32xi16>
-        %100 = vector.shuffle %98, %98 [16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31] : vector<32xi16>, vector<32xi16>
-        %101 = vector.bitcast %99 : vector<16xi16> to vector<16xf16>
-        %102 = vector.bitcast %100 : vector<16xi16> to vector<16xf16>
-        %103 = arith.addi %60, %87 : i32
-        %104 = arith.index_castui %103 : i32 to index
-        %105 = arith.index_cast %104 : index to i32
-        %106 = xevm.blockload2d %56, %c128_i32, %c64_i32, %c128_i32, %29, %105 <{cache_control = #xevm.load_cache_control<L1c_L2uc_L3c>, elem_size_in_bits = 16 : i32, pack_register = true, tile_height = 32 : i32, tile_width = 16 : i32, transpose = false, v_blocks = 1 : i32}> : (!llvm.ptr<1>, i32, i32, i32, i32, i32) -> vector<16xi32>
-        %107 = vector.bitcast %106 : vector<16xi32> to vector<32xf16>
-        %108 = vector.shuffle %101, %101 [8, 9, 10, 11, 12, 13, 14, 15] : vector<16xf16>, vector<16xf16>
-        %109 = vector.shuffle %107, %107 [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15] : vector<32xf16>, vector<32xf16>
-        %110 = vector.shuffle %101, %101 [0, 1, 2, 3, 4, 5, 6, 7] : vector<16xf16>, vector<16xf16>
-        %111 = vector.shuffle %102, %102 [8, 9, 10, 11, 12, 13, 14, 15] : vector<16xf16>, vector<16xf16>
-        %112 = vector.shuffle %107, %107 [16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31] : vector<32xf16>, vector<32xf16>
-        %113 = xevm.mma %108, %109, %arg6 {shape = <m = 8, n = 16, k = 16>, types = <d = f32, a = f16, b = f16, c = f32>} : (vector<8xf16>, vector<16xf16>, vector<8xf32>) -> vector<8xf32>
-        %114 = xevm.mma %110, %109, %arg5 {shape = <m = 8, n = 16, k = 16>, types = <d = f32, a = f16, b = f16, c = f32>} : (vector<8xf16>, vector<16xf16>, vector<8xf32>) -> vector<8xf32>
-        %115 = xevm.mma %111, %112, %113 {shape = <m = 8, n = 16, k = 16>, types = <d = f32, a = f16, b = f16, c = f32>} : (vector<8xf16>, vector<16xf16>, vector<8xf32>) -> vector<8xf32>
-        %116 = vector.shuffle %102, %102 [0, 1, 2, 3, 4, 5, 6, 7] : vector<16xf16>, vector<16xf16>
-        %117 = xevm.mma %116, %112, %114 {shape = <m = 8, n = 16, k = 16>, types = <d = f32, a = f16, b = f16, c = f32>} : (vector<8xf16>, vector<16xf16>, vector<8xf32>) -> vector<8xf32>
-        scf.yield %117, %115 : vector<8xf32>, vector<8xf32>
+        %97 = arith.index_cast %94 : index to i32
+        xevm.blockprefetch2d %56, %c128_i32, %c64_i32, %c128_i32, %29, %97 <{cache_control = #xevm.load_cache_control<L1c_L2uc_L3c>, elem_size_in_bits = 16 : i32, tile_height = 16 : i32, tile_width = 16 : i32, v_blocks = 1 : i32}> : (!llvm.ptr<1>, i32, i32, i32, i32, i32)
+        %98 = arith.index_cast %96 : index to i32
+        xevm.blockprefetch2d %47, %c128_i32, %c64_i32, %c128_i32, %98, %30 <{cache_control = #xevm.load_cache_control<L1c_L2uc_L3c>, elem_size_in_bits = 16 : i32, tile_height = 16 : i32, tile_width = 16 : i32, v_blocks = 1 : i32}> : (!llvm.ptr<1>, i32, i32, i32, i32, i32)
+        %99 = arith.addi %58, %91 : i32
+        %100 = arith.index_castui %99 : i32 to index
+        %101 = arith.index_cast %100 : index to i32
+        %102 = xevm.blockload2d %47, %c128_i32, %c64_i32, %c128_i32, %101, %30 <{cache_control = #xevm.load_cache_control<L1c_L2uc_L3c>, elem_size_in_bits = 16 : i32, pack_register = false, tile_height = 16 : i32, tile_width = 16 : i32, transpose = false, v_blocks = 2 : i32}> : (!llvm.ptr<1>, i32, i32, i32, i32, i32) -> vector<32xi16>
+        %103 = vector.shuffle %102, %102 [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15] : vector<32xi16>, vector<32xi16>
+        %104 = vector.shuffle %102, %102 [16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31] : vector<32xi16>, vector<32xi16>
+        %105 = vector.bitcast %103 : vector<16xi16> to vector<16xf16>
+        %106 = vector.bitcast %104 : vector<16xi16> to vector<16xf16>
+        %107 = arith.addi %60, %91 : i32
+        %108 = arith.index_castui %107 : i32 to index
+        %109 = arith.index_cast %108 : index to i32
+        %110 = xevm.blockload2d %56, %c128_i32, %c64_i32, %c128_i32, %29, %109 <{cache_control = #xevm.load_cache_control<L1c_L2uc_L3c>, elem_size_in_bits = 16 : i32, pack_register = true, tile_height = 32 : i32, tile_width = 16 : i32, transpose = false, v_blocks = 1 : i32}> : (!llvm.ptr<1>, i32, i32, i32, i32, i32) -> vector<16xi32>
+        %111 = vector.bitcast %110 : vector<16xi32> to vector<32xf16>
+        %112 = vector.shuffle %105, %105 [8, 9, 10, 11, 12, 13, 14, 15] : vector<16xf16>, vector<16xf16>
+        %113 = vector.shuffle %111, %111 [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15] : vector<32xf16>, vector<32xf16>
+        %114 = vector.shuffle %105, %105 [0, 1, 2, 3, 4, 5, 6, 7] : vector<16xf16>, vector<16xf16>
+        %115 = vector.shuffle %106, %106 [8, 9, 10, 11, 12, 13, 14, 15] : vector<16xf16>, vector<16xf16>
+        %116 = vector.shuffle %111, %111 [16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31] : vector<32xf16>, vector<32xf16>
+        %117 = xevm.mma %112, %113, %arg6 {shape = <m = 8, n = 16, k = 16>, types = <d = f32, a = f16, b = f16, c = f32>} : (vector<8xf16>, vector<16xf16>, vector<8xf32>) -> vector<8xf32>
+        %118 = xevm.mma %114, %113, %arg5 {shape = <m = 8, n = 16, k = 16>, types = <d = f32, a = f16, b = f16, c = f32>} : (vector<8xf16>, vector<16xf16>, vector<8xf32>) -> vector<8xf32>
+        %119 = xevm.mma %115, %116, %117 {shape = <m = 8, n = 16, k = 16>, types = <d = f32, a = f16, b = f16, c = f32>} : (vector<8xf16>, vector<16xf16>, vector<8xf32>) -> vector<8xf32>
+        %120 = vector.shuffle %106, %106 [0, 1, 2, 3, 4, 5, 6, 7] : vector<16xf16>, vector<16xf16>
+        %121 = xevm.mma %120, %116, %118 {shape = <m = 8, n = 16, k = 16>, types = <d = f32, a = f16, b = f16, c = f32>} : (vector<8xf16>, vector<16xf16>, vector<8xf32>) -> vector<8xf32>
+        scf.yield %121, %119 : vector<8xf32>, vector<8xf32>
       }
+      %62 = arith.cmpf uno, %cst_0, %cst_0 : vector<8xf32>
       %intptr_3 = memref.extract_aligned_pointer_as_index %arg3 : memref<64xf32> -> index
-      %62 = arith.index_cast %intptr_3 : index to i64
-      %63 = gpu.lane_id
-      %64 = arith.index_castui %63 : index to i32
-      %65 = arith.addi %18, %64 : i32
-      %66 = arith.index_castui %65 : i32 to index
-      %67 = llvm.inttoptr %62 : i64 to !llvm.ptr<1>
-      %68 = arith.cmpi ult, %65, %c64_i32 : i32
-      %69 = arith.select %68, %66, %c0 : index
-      %70 = arith.index_cast %69 : index to i64
-      %71 = llvm.getelementptr %67[%70] : (!llvm.ptr<1>, i64) -> !llvm.ptr<1>, i32
-      %72 = llvm.load %71 {alignment = 4 : i64} : !llvm.ptr<1> -> i32
-      %73 = arith.select %68, %72, %c0_i32 : i32
-      %74 = arith.bitcast %73 : i32 to f32
-      %75 = vector.broadcast %74 : f32 to vector<8xf32>
-      %76 = arith.addf %61#0, %75 {layout_operand_0 = #xegpu.layout<lane_layout = [1, 16], lane_data = [1, 1]>, layout_operand_1 = #xegpu.layout<lane_layout = [1, 16], lane_data = [1, 1]>, layout_result_0 = #xegpu.layout<lane_layout = [1, 16], lane_data = [1, 1]>} : vector<8xf32>
-      %77 = arith.addf %61#1, %75 {layout_operand_0 = #xegpu.layout<lane_layout = [1, 16], lane_data = [1, 1]>, layout_operand_1 = #xegpu.layout<lane_layout = [1, 16], lane_data = [1, 1]>, layout_result_0 = #xegpu.layout<lane_layout = [1, 16], lane_data = [1, 1]>} : vector<8xf32>
-      %78 = arith.cmpf ugt, %76, %cst_0 : vector<8xf32>
-      %79 = arith.select %78, %76, %cst_0 : vector<8xi1>, vector<8xf32>
-      %80 = arith.cmpf uno, %cst_0, %cst_0 : vector<8xf32>
-      %81 = arith.select %80, %cst_0, %79 : vector<8xi1>, vector<8xf32>
-      %82 = arith.cmpf ugt, %77, %cst_0 : vector<8xf32>
-      %83 = arith.select %82, %77, %cst_0 : vector<8xi1>, vector<8xf32>
-      %84 = arith.select %80, %cst_0, %83 : vector<8xi1>, vector<8xf32>
-      %85 = vector.bitcast %81 : vector<8xf32> to vector<8xi32>
-      xevm.blockstore2d %31, %c256_i32, %c64_i32, %c256_i32, %29, %30, %85 <{cache_control = #xevm.store_cache_control<L1uc_L2uc_L3wb>, elem_size_in_bits = 32 : i32, tile_height = 8 : i32, tile_width = 16 : i32}> : (!llvm.ptr<1>, i32, i32, i32, i32, i32, vector<8xi32>)
-      %86 = vector.bitcast %84 : vector<8xf32> to vector<8xi32>
-      xevm.blockstore2d %31, %c256_i32, %c64_i32, %c256_i32, %29, %36, %86 <{cache_control = #xevm.store_cache_control<L1uc_L2uc_L3wb>, elem_size_in_bits = 32 : i32, tile_height = 8 : i32, tile_width = 16 : i32}> : (!llvm.ptr<1>, i32, i32, i32, i32, i32, vector<8xi32>)
+      %63 = arith.index_cast %intptr_3 : index to i64
+      %64 = gpu.lane_id
+      %65 = arith.index_castui %64 : index to i32
+      %66 = arith.addi %18, %65 : i32
+      %67 = arith.index_castui %66 : i32 to index
+      %68 = llvm.inttoptr %63 : i64 to !llvm.ptr<1>
+      %69 = arith.cmpi ult, %66, %c64_i32 : i32
+      %70 = arith.select %69, %67, %c0 : index
+      %71 = arith.index_cast %70 : index to i64
+      %72 = llvm.getelementptr %68[%71] : (!llvm.ptr<1>, i64) -> !llvm.ptr<1>, i32
+      %73 = llvm.load %72 {alignment = 4 : i64} : !llvm.ptr<1> -> i32
+      %74 = arith.select %69, %73, %c0_i32 : i32
+      %75 = arith.bitcast %74 : i32 to f32
+      %76 = vector.broadcast %75 : f32 to vector<8xf32>
+      %77 = arith.addf %61#0, %76 {layout_operand_0 = #xegpu.layout<lane_layout = [1, 16], lane_data = [1, 1]>, layout_operand_1 = #xegpu.layout<lane_layout = [1, 16], lane_data = [1, 1]>, layout_result_0 = #xegpu.layout<lane_layout = [1, 16], lane_data = [1, 1]>} : vector<8xf32>
+      %78 = arith.cmpf ugt, %77, %cst_0 : vector<8xf32>
+      %79 = arith.select %78, %77, %cst_0 : vector<8xi1>, vector<8xf32>
+      %80 = arith.select %62, %cst_0, %79 : vector<8xi1>, vector<8xf32>
+      %81 = vector.bitcast %80 : vector<8xf32> to vector<8xi32>
+      xevm.blockstore2d %31, %c256_i32, %c64_i32, %c256_i32, %29, %30, %81 <{cache_control = #xevm.store_cache_control<L1uc_L2uc_L3wb>, elem_size_in_bits = 32 : i32, tile_height = 8 : i32, tile_width = 16 : i32}> : (!llvm.ptr<1>, i32, i32, i32, i32, i32, vector<8xi32>)
+      %82 = llvm.load %72 {alignment = 4 : i64} : !llvm.ptr<1> -> i32
+      %83 = arith.select %69, %82, %c0_i32 : i32
+      %84 = arith.bitcast %83 : i32 to f32
+      %85 = vector.broadcast %84 : f32 to vector<8xf32>
+      %86 = arith.addf %61#1, %85 {layout_operand_0 = #xegpu.layout<lane_layout = [1, 16], lane_data = [1, 1]>, layout_operand_1 = #xegpu.layout<lane_layout = [1, 16], lane_data = [1, 1]>, layout_result_0 = #xegpu.layout<lane_layout = [1, 16], lane_data = [1, 1]>} : vector<8xf32>
+      %87 = arith.cmpf ugt, %86, %cst_0 : vector<8xf32>
+      %88 = arith.select %87, %86, %cst_0 : vector<8xi1>, vector<8xf32>
+      %89 = arith.select %62, %cst_0, %88 : vector<8xi1>, vector<8xf32>
+      %90 = vector.bitcast %89 : vector<8xf32> to vector<8xi32>
+      xevm.blockstore2d %31, %c256_i32, %c64_i32, %c256_i32, %29, %36, %90 <{cache_control = #xevm.store_cache_control<L1uc_L2uc_L3wb>, elem_size_in_bits = 32 : i32, tile_height = 8 : i32, tile_width = 16 : i32}> : (!llvm.ptr<1>, i32, i32, i32, i32, i32, vector<8xi32>)
       gpu.return
     }
   }

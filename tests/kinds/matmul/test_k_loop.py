@@ -5,13 +5,23 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from graphs import matmul, permute
 from matmuls import B580, assert_matches, compiled, cpu_session, random_inputs, tiles
 from programs import run_kernels
 from support import need_tool
 
 from xeschedule import Matmul
+from xeschedule.codegen.compiler import compile_parts
 from xeschedule.codegen.words import decode, imports
+from xeschedule.driver.configure import choose_for_program, expand
 from xeschedule.kinds.matmul.builders import program_of
+from xeschedule.kinds.registry import KINDS
+from xeschedule.params.request import Request
+from xeschedule.payloads.graph import Graph
+from xeschedule.payloads.partition import partition
+from xeschedule.program.buffers import Buffer
+from xeschedule.program.indices import Symbol
+from xeschedule.program.program import Program
 
 ARRIVE, WAIT, BARRIER = 6142, 6143, 224  # SPIR-V's opcodes
 WIDE = tiles(32, 64, 16, 32, 32, prefetch_a_d0=32, prefetch_a_d1=32, nb_prefetch=2)
@@ -142,6 +152,43 @@ def test_a_copy_turns_a_transposed_a(problem):
     assert [each.kind for each in kernel.launches] == ["generic", "matmul"]
     assert kernel.launch.name == "payload_kernel"
     assert_right(problem, tiles(copy_a=1))
+
+
+@pytest.mark.parametrize(
+    ("largest", "given"),
+    [
+        (2, tiles(k=16, split_k=2)),
+        (4096, WIDE | tiles(split_k=2, keep_descriptors=1, barrier=1)),
+        (None, WIDE),
+        (None, tiles(copy_a=1)),
+    ],
+    ids=["few rows", "split", "staged", "copied"],
+)
+def test_one_binary_serves_every_m_and_batch(largest, given):
+    """Without a largest M, A is transposed, and only its batch is a symbol."""
+    graph, batch = Graph("f"), Symbol("batch", 1, 64)
+    m = Symbol("m", 1, largest) if largest else 40
+    shapes = {"a": (batch, m, 256) if largest else (batch, 256, m), "b": (batch, 256, 80)}
+    a, b = (graph.argument(Buffer(name, shape, "f16")) for name, shape in shapes.items())
+    c = matmul(a if largest else permute(a, [0, 2, 1]), b, "f32")
+    graph.result(Buffer("c", c.shape, "f32"), c)
+    program = partition(graph, KINDS)
+    params = choose_for_program(program, B580, Request.of(given), values={batch: 1, m: 1})
+    program, (parts,) = expand(program, params, B580)
+    binaries, random = compile_parts(parts, B580), np.random.default_rng(0)
+    for values in ({batch: 1, m: 1}, {batch: 3, m: min(largest or 0, 37)}):
+        values = {symbol: x for symbol, x in values.items() if isinstance(symbol, Symbol)}
+        buffers = {name: buffer.bind(values) for name, buffer in program.buffers.items()}
+        a, b = (random.integers(-2, 3, buffers[name].shape).astype(float) for name in "ab")
+        session = cpu_session(Program("f", buffers, ()))
+        session.upload({"a": a, "b": b})
+        for part in parts:
+            dispatch = part.dispatch
+            sizes = dict(zip(dispatch.spec.symbols, map(values.get, dispatch.sizes), strict=True))
+            launch = binaries[part.function].launch([buffers[x] for x in dispatch.buffers], sizes)
+            session.launch(session.load(launch))
+        want = (a if largest else a.swapaxes(1, 2)) @ b
+        np.testing.assert_array_equal(session.download(["c"])["c"], want)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,9 @@ import pytest
 from matmuls import tiles
 from support import ROOT, cli
 
+from xeschedule.driver.given import given_for
 from xeschedule.errors import InputError
+from xeschedule.kinds.matmul.builders import program_of
 from xeschedule.kinds.matmul.defaults import choose
 from xeschedule.kinds.matmul.problem import Matmul
 from xeschedule.kinds.matmul.rules import check, violations
@@ -19,7 +21,12 @@ from xeschedule.params.request import Request
 from xeschedule.targets import DEFAULT_TARGET
 
 PROBLEM = Matmul(4096, 4096, 4096)
-GOOD = Params(tiles(256, 256, 64, 32, 32, 32, 32, 32, 32, 8, 32, 8, 32, 1, 1, 256, 1))
+GOOD = Params(tiles(256, 256, 64, 32, 32, 32, 32, 32, 32, 8, 32, 8, 32, 1, 1, 256, 1, 1, 0, 0, 0))
+
+
+def given_by(path):
+    spec = program_of(PROBLEM).dispatches[0].spec
+    return given_for(spec, DEFAULT_TARGET, Request.of(path)).values
 
 
 def changed(**changes):
@@ -38,7 +45,7 @@ def test_params_are_a_value_and_a_mapping():
 
 @pytest.mark.parametrize("path", sorted((ROOT / "params").iterdir()), ids=lambda path: path.name)
 def test_ready_files_are_legal_and_kept(path):
-    given = Request.of(path).given(PROBLEM, DEFAULT_TARGET)
+    given = given_by(path)
     params = choose(PROBLEM, DEFAULT_TARGET, given)
     assert len(given) >= 15
     assert given.items() <= params.items()
@@ -114,7 +121,7 @@ def test_the_examples_in_the_docs(tmp_path):
     page = (ROOT / "docs" / "parameters.md").read_text()
     for number, text in enumerate(re.findall(r"```(?:yaml|json)\n(.*?)```", page, re.DOTALL)):
         (tmp_path / str(number)).write_text(text)
-        assert Request.of(tmp_path / str(number)).given(PROBLEM, DEFAULT_TARGET)["auto_k"] == 32
+        assert given_by(tmp_path / str(number))["auto_k"] == 32
     assert number == 2
     command, errors = re.search(r"\$ xeschedule (.*)\n((?: +error.*\n)+)", page).groups()
     result = cli(*command.split())

@@ -1,4 +1,4 @@
-"""A matmul reads and writes through strides, uses indices, and takes M and its batch at run time."""
+"""A matmul goes through strides, uses indices, and takes M and its batch at run time."""
 
 import numpy as np
 import pytest

@@ -6,6 +6,7 @@ import functools
 from dataclasses import dataclass
 
 from xeschedule.kinds.matmul.epilogue import Summary, above, summarize
+from xeschedule.kinds.matmul.epilogue_cost import EpilogueCost, cost_of
 from xeschedule.kinds.matmul.problem import Matmul
 from xeschedule.program.expr import Expr, collect
 from xeschedule.program.indices import Axis, Symbol, product
@@ -63,6 +64,10 @@ class Contraction:
     @functools.cached_property
     def summary(self) -> Summary:
         return summarize(self.result, self.total)
+
+    @functools.cached_property
+    def epilogue_cost(self) -> EpilogueCost:
+        return cost_of(self.result, self.total)
 
     @functools.cached_property
     def problem(self) -> Matmul:

@@ -27,6 +27,7 @@ from xeschedule.kinds.matmul.table import (
     subgroup_limit,
     subgroups,
     unrolled_steps,
+    workgroups,
 )
 from xeschedule.params.record import Params
 from xeschedule.params.space import Floats, Space
@@ -134,7 +135,7 @@ class _Launch:
         self.tiles = np.ceil(problem.m / p["wg_d0"]), np.ceil(problem.n / p["wg_d1"])
         self.steps = k_steps(p, problem)
         self.staged = stages_a(p, problem)
-        self.workgroups = self.tiles[0] * self.tiles[1] * (problem.batch or 1)
+        self.workgroups = 1.0 * workgroups(p, problem)
         by_slm = MAX_SLM_BYTES // np.maximum(slm_bytes(p, problem), 1)
         self.resident = np.minimum(subgroup_limit(p) // self.subgroups, by_slm)
         self.per_core = np.ceil(self.workgroups / target.cores)  # on the busiest core

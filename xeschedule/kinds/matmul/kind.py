@@ -68,8 +68,10 @@ class MatmulKind(Kind):
         strict: bool = True,
         stock: bool = False,
     ) -> Params:
-        problem = contraction_of(spec).problem
-        return defaults.choose(problem, target, given, strict=strict, stock=stock)
+        matmul = contraction_of(spec)
+        return defaults.choose(
+            matmul.problem, target, given, strict=strict, stock=stock, epilogue=matmul.epilogue_cost
+        )
 
     def space(self, spec: KernelSpec, target: Target, pinned: Mapping[str, int]) -> Space:
         return space.legal_space(contraction_of(spec).problem, target, pinned)

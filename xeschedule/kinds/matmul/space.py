@@ -28,6 +28,7 @@ from xeschedule.kinds.matmul.table import (
     slm_bytes,
     subgroup_limit,
     subgroups,
+    workgroups,
 )
 from xeschedule.params.space import Columns, Space, first_of_each, select
 from xeschedule.targets import BLOCK_COLUMNS, MAX_SLM_BYTES, MAX_SUBGROUPS, REGISTER_BYTES, Target
@@ -220,8 +221,7 @@ def _tilings(problem: Matmul, pins: Values, usual: bool) -> Columns:
 
 def _with_splits(tilings: Columns, problem: Matmul) -> Columns:
     """Add the splits of K that give work to engines that would have none."""
-    tiles = -(-problem.m // tilings["wg_d0"]) * -(-problem.n // tilings["wg_d1"])
-    launched = (problem.batch or 1) * tiles * grid_size(tilings)
+    launched = workgroups(tilings, problem) * grid_size(tilings)
     parts = [tilings]
     for split in SPLITS:
         points = select(tilings, launched * split <= FULL_DEVICE)

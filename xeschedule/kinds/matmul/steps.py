@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from xeschedule.kinds.matmul.contraction import contraction_of
+from xeschedule.kinds.matmul.rewrites.block_order import order_epilogue, roll_epilogue
 from xeschedule.kinds.matmul.rewrites.grouping import group_workgroups
 from xeschedule.kinds.matmul.rewrites.joins import join_blocks
 from xeschedule.kinds.matmul.rewrites.k_loop import tidy
@@ -45,6 +46,8 @@ STEPS: dict[str, list[Step]] = {
         address_surfaces,
         load_through_views,
         distribute,
+        roll_epilogue,
+        order_epilogue,
         lower_view_loads,
         expand_erf,
         call_opencl_math,

@@ -22,9 +22,7 @@ from xeschedule.targets import (
 MOST_UNROLLED = 256  # DPAS in one pass; a longer body would only crowd the instruction cache
 UNROLLINGS = (4, 2, 3)  # K steps in one pass, besides one, in order of preference
 SPANS = (4, 2)  # K steps that can be prefetched at once, besides one
-MOST_PREFETCHED = (
-    40 * 1024
-)  # bytes of an operand that a workgroup prefetches at once: a sixth of L1
+MOST_PREFETCHED = 40 * 1024  # bytes of A or B that a workgroup prefetches at once: 1/6 of L1
 
 
 def grid_size(columns: Columns) -> Ints:
@@ -34,6 +32,11 @@ def grid_size(columns: Columns) -> Ints:
 
 def subgroups(columns: Columns) -> Ints:
     return grid_size(columns) * columns["split_k"]
+
+
+def workgroups(columns: Columns, problem: Matmul) -> Ints:
+    tiles = -(-problem.m // columns["wg_d0"]) * -(-problem.n // columns["wg_d1"])
+    return (problem.batch or 1) * tiles
 
 
 def subgroup_limit(columns: Columns) -> Ints:

@@ -24,6 +24,7 @@ from xeschedule.kinds.matmul.rewrites.k_loop import (
     replayed,
     subgroup_id,
     times,
+    to_i32,
 )
 from xeschedule.kinds.matmul.schedule.plan import MatmulPlan
 from xeschedule.mlir_support import (
@@ -55,7 +56,7 @@ def stage_a(module: ir.Module, plan: MatmulPlan) -> None:
         barrier()
         offsets = [stage.offset_of(load) for load in loads]
     with ir.InsertionPoint.at_block_begin(body_of(loop)):
-        step = digit(arith.index_castui(element_type("i32"), counter(loop)), plan.params.k, 2)
+        step = digit(to_i32(counter(loop)), plan.params.k, 2)
         now, following = (times(n, stage.size) for n in (step, arith.xori(step, i32(1))))
         blocks = stage.load(counter_plus(loop, plan.params.k))
     for load, offset in zip(loads, offsets, strict=True):
