@@ -5,25 +5,29 @@
 Needs `scripts/fetch_tools.py intel mlir-23`. These are counts for bmg-g21, not times on a GPU.
 """
 
+import os
 import sys
+import tempfile
 import time
 from statistics import geometric_mean
 
 import stock_llvm
 
 from xeschedule import Matmul
-from xeschedule.codegen.compiler import compile_layer
+from xeschedule.codegen.compiler import build_program
 from xeschedule.codegen.native import build_native, ocloc_version
-from xeschedule.kinds.matmul.defaults import choose
-from xeschedule.kinds.matmul.tiling import Params
 from xeschedule.kinds.matmul.builders import program_of
+from xeschedule.kinds.matmul.defaults import choose
+from xeschedule.kinds.matmul.knobs import KEYS, KNOBS
+from xeschedule.kinds.matmul.tiling import Tiling
 from xeschedule.targets import TARGETS
 
 TARGET = TARGETS["b580"]
 SIZE = 4096
 MOST_RATIO, MOST_OTHER, MOST_MESSAGES = 0.65, 0.70, 0.16
+OFF = {knob.name: knob.off for knob in KNOBS if knob.off is not None}
 TILINGS = [
-    Params(*values, 256, 1)
+    Tiling(dict(zip(KEYS, (*values, 256, 1), strict=False)) | OFF)
     for values in (
         # wg        sg      k   load A  load B  share A share B distances
         (256, 256, 64, 32, 32, 32, 32, 32, 32, 8, 32, 8, 32, 1, 1),
@@ -40,6 +44,17 @@ TILINGS = [
         (128, 128, 64, 32, 32, 32, 32, 32, 32, 16, 32, 16, 32, 0, 0),
     )
 ]
+# The most that each of those may count for a DPAS: other instructions, the same with a bias and
+# ReLU, and messages.
+LIMITS = [
+    *((0.54, 0.54, 0.16), (0.55, 0.55, 0.16), (0.52, 0.52, 0.16), (1.11, 1.11, 0.75)),
+    *((0.76, 0.76, 0.28), (1.00, 1.09, 0.38), (0.55, 0.58, 0.19), (0.97, 0.97, 0.31)),
+    *((1.00, 1.05, 0.31), (0.94, 0.97, 0.25), (2.09, 2.09, 0.75), (0.18, 0.18, 0.09)),
+]
+
+
+def compiled(problem, params):
+    return build_program(program_of(problem), [params], TARGET).kernels[0]
 
 
 def timed(function, *args):
@@ -48,7 +63,7 @@ def timed(function, *args):
 
 
 def compare(problem, params):
-    kernel, our_time = timed(compile_layer, program_of(problem), 0, params, TARGET)
+    kernel, our_time = timed(compiled, problem, params)
     launch, stock_time = timed(stock_llvm.lower, *stock_llvm.plain_kernel(problem, params))
     ours, stock = (build_native(each, TARGET).stats for each in (kernel.launch, launch))
     p = params
@@ -71,10 +86,10 @@ def compare(problem, params):
 def main():
     plain = Matmul(SIZE, SIZE, SIZE)
     fused = Matmul(SIZE, SIZE, SIZE, bias=True, activation="relu")
-    default = compile_layer(program_of(plain), 0, choose(plain, TARGET, {}), TARGET)
+    default = compiled(plain, choose(plain, TARGET, {}))
     print(f"Counted for each DPAS with ocloc {ocloc_version()}, as xeschedule / stock.\n")
     print(
-        "| wg, sg, k | Loads | Shares | Distance | Bias, ReLU "
+        "| wg, sg, k | Loads | Prefetch tiles | Distance | Bias, ReLU "
         "| Other | Ratio | Messages | Scratch | To SPIR-V, s |"
     )
     print("| --- " * 10 + "|")
@@ -83,10 +98,15 @@ def main():
     ratio = geometric_mean(ours.other_per_dpas / stock.other_per_dpas for ours, stock in pairs)
     stats = build_native(default.launch, TARGET).stats
     other, messages = stats.other_per_dpas, stats.messages_per_dpas
+    limits = [(other, messages) for *others, messages in LIMITS for other in others]
     checks = {
         f"geometric mean of the ratios {ratio:.2f} (at most {MOST_RATIO})": ratio <= MOST_RATIO,
         f"default: {other:.2f} other instructions (at most {MOST_OTHER})": other <= MOST_OTHER,
         f"default: {messages:.3f} messages (at most {MOST_MESSAGES})": messages <= MOST_MESSAGES,
+        "every tiling within its limits": all(
+            round(a.other_per_dpas, 2) <= limit[0] and round(a.messages_per_dpas, 2) <= limit[1]
+            for (a, _), limit in zip(pairs, limits, strict=True)
+        ),
         "no more messages than stock": all(
             a.messages_per_dpas <= b.messages_per_dpas for a, b in pairs
         ),
@@ -101,4 +121,6 @@ def main():
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    with tempfile.TemporaryDirectory() as empty:  # A cached kernel would take no time.
+        os.environ["XESCHEDULE_CACHE"] = empty
+        sys.exit(main())
