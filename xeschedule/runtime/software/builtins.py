@@ -16,7 +16,7 @@ from xeschedule.codegen.words import decode, imports
 from xeschedule.errors import CompileError
 from xeschedule.runtime.opencl import cl
 from xeschedule.runtime.software import monitor
-from xeschedule.runtime.software.extensions import without_extensions
+from xeschedule.runtime.software.extensions import WHOLE_BARRIER, without_extensions
 
 _SURFACE = "global void* base, int width, int height, int pitch, int2 xy"
 _MANGLED_SURFACE = "PU3AS1viiiDv2_i"
@@ -134,7 +134,9 @@ def link(context: Any, code: bytes | str) -> Any:
     """A runnable program, from SPIR-V or from OpenCL C."""
     if isinstance(code, str):
         builtins = _called_by(code)
-        code = "".join(f"{each.prototype};\n" for each in builtins) + f"#line 1\n{code}"
+        code = (
+            "".join(f"{each.prototype};\n" for each in builtins) + f"{WHOLE_BARRIER}#line 1\n{code}"
+        )
     else:
         builtins, code = _imported_by(code), without_extensions(code)
     program = cl.link_program(context, [_compile(context, code), _library(context, builtins)])

@@ -21,6 +21,11 @@ DECLARATIONS = (
     Instruction(OP_EXTENSION, words_of("SPV_INTEL_cache_controls")),
     Instruction(OP_EXTENSION, words_of("SPV_INTEL_split_barrier")),
 )
+# What `without_extensions` does, for OpenCL C.
+WHOLE_BARRIER = """\
+#define intel_work_group_barrier_arrive(flags)
+#define intel_work_group_barrier_wait(flags) barrier(flags)
+"""
 
 
 def without_extensions(spirv: bytes) -> bytes:
