@@ -19,20 +19,20 @@ from xeschedule.runtime.opencl import cl
 from xeschedule.runtime.session import Session
 
 FIRST_CALL = """
-import time, numpy as np, xeschedule as xs
-start = time.perf_counter()
-problem = xs.Matmul(256, 256, 256, bias=True, activation="gelu", accumulate=False)
-kernel = xs.compile(problem)
-kernel(np.ones((256, 256), "f2"), np.ones((256, 256), "f2"), np.ones(256, "f4"))
-print(time.perf_counter() - start)
+import os, numpy as np, xeschedule as xs
+start = sum(os.times()[:4])
+for rows in {}:
+    kernel = xs.compile(xs.Matmul(rows, 768, 768, bias=True, activation="gelu", accumulate=False))
+    kernel(np.ones((rows, 768), "f2"), np.ones((768, 768), "f2"), np.ones(768, "f4"))
+print(sum(os.times()[:4]) - start)
 """
 
 
-def first_calls():
-    """In two new processes that share a cache, from after `import xeschedule` on."""
+def first_calls(rows):
+    """CPU time in two new processes that share a cache, from after `import xeschedule` on."""
     with tempfile.TemporaryDirectory() as folder:
         environment = os.environ | {"XESCHEDULE_CACHE": folder}
-        command = [sys.executable, "-c", FIRST_CALL]
+        command = [sys.executable, "-c", FIRST_CALL.format(rows)]
         return [float(subprocess.check_output(command, env=environment)) for _ in range(2)]
 
 
@@ -87,9 +87,11 @@ def launch_times(length, rounds=300):
 
 def main():
     print(f"measured on {select_device()}")
-    first, second = first_calls()
-    text = f"compile and first call: {first:.2f} s, then {second:.2f} s in a second process"
-    checks = {f"{text}: {second / first:.2f} (under 0.1)": second < 0.1 * first}
+    checks = {}
+    for rows in ([128], [1, 8, 32, 77, 128, 197]):
+        first, second = first_calls(rows)
+        text = f"compile and first call, M in {rows}: {first:.2f} s, then {second:.2f} s"
+        checks[f"{text}: {second / first:.2f} (under 0.1)"] = second < 0.1 * first
     for length in (12, 200):
         ours, bare = launch_times(length)
         text = f"a launch of a chain of {length}: {ours * 1e6:.1f} µs, bare {bare * 1e6:.1f} µs"

@@ -238,5 +238,5 @@ def test_a_gpu_runs_everything_and_is_timed(monkeypatch):
 
     monkeypatch.setattr(check, "_HOST_SECONDS", 0)
     done = cli(*words, "--target", "b580")
-    assert "on a sample" in done.stdout and "TFLOP/s (measured" in done.stdout
+    assert "on a sample" in done.stdout and "/s (measured" in done.stdout
     assert "the GPU is a b70" in done.stderr

@@ -31,6 +31,7 @@ from xeschedule.targets import BASE_ALIGNMENT
 # An array has the caller's shape and the buffer's type, and is never changed. An int is the address
 # of shared memory that is laid out as the buffer is allocated; kernels read and write it in place.
 Argument: TypeAlias = "Array | DeviceArray | int"
+_STATUS = numpy_type("i32")
 
 
 class Runner:
@@ -95,6 +96,8 @@ class Runner:
                 outputs[name] = call.result(self.buffers[name])
             elif given != addresses[name]:
                 self.heap.copy(given, addresses[name], lengths[name], self.device.kind == "cpu")
+        while call.memory:  # Last first, so that the next call gets the same addresses.
+            call.memory.popitem()
         return outputs
 
     def _run(self, addresses: dict[str, int], lengths: dict[str, int], values: list[int]) -> None:
@@ -114,9 +117,6 @@ class Runner:
                 self._launchers[False].enqueue(addresses, values)
             finally:
                 self.heap.wait()
-
-
-_STATUS = numpy_type("i32")
 
 
 class _Call:

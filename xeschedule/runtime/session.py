@@ -25,8 +25,6 @@ from xeschedule.runtime.opencl import cl
 from xeschedule.runtime.programs import Code, build_kernel, kernel_of
 from xeschedule.runtime.software.monitor import Extent, Message, watch
 
-__all__ = ["INTEGERS", "Loaded", "Session", "unpadded"]
-
 INTEGERS = {"i32": np.int32, "i64": np.int64}
 _REMEMBERED = 8  # builds, so that checking a kernel and then timing it takes only one
 

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import ctypes
+import itertools
 import threading
+from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -48,6 +51,8 @@ _MONITOR = np.dtype(
 
 # The CPU device shares our address space, so `attach` has only to pass this one's address.
 _state = np.zeros((), _MONITOR)
+# The same memory, quicker to set: the first four fields, then `traced` and `broken` together.
+_header = (ctypes.c_uint64 * 5).from_address(_state.ctypes.data)
 _in_use = threading.Lock()
 
 
@@ -99,13 +104,15 @@ def attach(program: Any) -> Any:
 @contextmanager
 def watch(extents: Sequence[Extent], trace: list[Message] | None = None) -> Iterator[None]:
     """Raise if kernels that run inside break a rule. They must have finished by the end."""
-    table = np.array(_merged(extents), np.uint64)
-    records = np.empty(0 if trace is None else TRACE_CAPACITY, _MESSAGE)
+    table, log, capacity = array("Q", itertools.chain(*_merged(extents))), 0, 0
+    if trace is not None:
+        records = np.empty(TRACE_CAPACITY, _MESSAGE)
+        log, capacity = records.ctypes.data, len(records)
     with _in_use:
-        _state["extents"], _state["extent_count"] = table.ctypes.data, len(table)
-        _state["trace"], _state["capacity"] = records.ctypes.data, len(records)
-        _state["traced"] = _state["broken"] = 0
+        _header[:] = table.buffer_info()[0], len(table) // 3, log, capacity, 0
         yield
+        if not _header[-1]:
+            return
         state = _state.copy()
 
     if state["broken"]:
