@@ -28,11 +28,13 @@ from xeschedule.payloads.partition import partition
 from xeschedule.program.buffers import Buffer
 from xeschedule.program.indices import Symbol
 from xeschedule.targets import TARGETS
+from xeschedule.tuner import campaign
 from xeschedule.tuner.api import tune_programs
 from xeschedule.tuner.backends.estimated import ModelEvaluator, counted_seconds
 from xeschedule.tuner.backends.evaluator import Evaluator
 from xeschedule.tuner.records import timed
 from xeschedule.tuner.reports.summary import closing_table
+from xeschedule.tuner.studies.storage import Database
 
 RELEASE = CASES / "release_0221c60"
 OFF = switched_off(KNOBS)
@@ -55,7 +57,11 @@ def evaluated(monkeypatch, tmp_path):
 
 
 def tune(*words):
-    done = cli("tune", "--backend", "model", "--workers", 1, "--json", *words)
+    """In memory, which is far quicker, unless a study is named."""
+    with pytest.MonkeyPatch.context() as patch:
+        if "--study" not in words:
+            patch.setattr(campaign, "Database", lambda place: Database(None))
+        done = cli("tune", "--backend", "model", "--workers", 1, "--json", *words)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
 
@@ -73,13 +79,14 @@ def test_no_candidate_is_evaluated_twice_when_pins_or_the_space_change(evaluated
     assert first.best in pinned.trials
     assert {trial.params["auto_k"] for trial in pinned.trials} == {pins["auto_k"]}
     xs.tune(SMALL, params={"auto_grf": 128}, **options)
-    count = len(evaluated)
-    assert len(xs.tune(SMALL, search_group_m=True, **options).trials) == count
-    assert len({params for _, params in evaluated}) == len(evaluated) == count > 3
+    assert len(xs.tune(SMALL, search_group_m=True, **options).trials) == len(evaluated)
+    late = xs.tune(SMALL, params={"auto_nb_prefetch": 0}, **options | {"timeout": 1e-9})
+    assert late.main.default is not None
+    assert len({params for _, params in evaluated}) == len(evaluated) > 3
 
 
 def test_given_parameters_are_tried_after_the_default_and_pin_nothing(tmp_path):
-    words = (*SMALL.flags(), "--trials", 4)
+    words = (*SMALL.flags(), "--trials", 4, "--study", "s.db")
     (tmp_path / "seed.yaml").write_text("auto_wg_d1: 48\n")
     starts = ("--start-from", "auto_k=16,auto_nb_prefetch=7", "--start-from", "seed.yaml")
     result = tune(*words, *starts)
@@ -97,7 +104,7 @@ def test_the_largest_share_comes_first_and_gets_the_most_trials(evaluated, monke
     pins = {"params": {"auto_sg_d0": 32, "auto_k": 32}}
     small, large = ({"sizes": [size] * 3, **pins} for size in (64, 2048))
     job = write_job({"name": "small", **small}, {"name": "q", **large}, {"name": "k", **large})
-    result = tune("--job", job, "--report", "report.html")
+    result = tune("--job", job, "--report", "report.html", "--study", "s.db")
     assert evaluated[0][0].name == "q, k"
     rows = [(p["name"], p["launches"], len(p["trials"])) for p in result["problems"]]
     assert rows == [("small", 1, 2), ("q, k", 2, 6)]
@@ -108,7 +115,7 @@ def test_the_largest_share_comes_first_and_gets_the_most_trials(evaluated, monke
     assert opening.index("Total time, estimated") < opening.index("q, k") < opening.index("small:")
     assert f"{result['share']:.1%}" in opening
 
-    study = optuna.load_study(study_name=result["study"], storage="sqlite:///xeschedule-studies.db")
+    study = optuna.load_study(study_name=result["study"], storage="sqlite:///s.db")
     assert study.study_name.startswith("q, k: 2048x2048x2048")
     assert study.metric_names == ["seconds, estimated"]
     assert study.trials[result["best"]["number"]].value == result["best"]["seconds"]

@@ -58,8 +58,8 @@ class DeviceEvaluator(CompilingEvaluator):
 
     def confirm(self, ranking: list[Trial], default: Trial | None) -> Verdict:
         """The fastest of many noisy timings is partly luck, so the leaders race again."""
-        if default is None:  # It is the first trial, and a peer still has it.
-            default = Trial(**vars(self.evaluate(self.default)), number=0, params=self.default)
+        if default is None:  # A peer still has it, so its number is not known.
+            default = Trial(**vars(self.evaluate(self.default)), number=-1, params=self.default)
         distinct = {trial.binary: trial for trial in reversed(ranking)}
         if default.worked:
             distinct[default.binary] = default

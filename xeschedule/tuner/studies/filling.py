@@ -50,10 +50,14 @@ def fill(
             on_trials(trials := study.trials())
             evaluator.remember(study.every_trial())
             last_news = time.monotonic()
+            owes_default = evaluator.default not in [None, *(trial.params for trial in trials)]
             while not interrupted.is_set():
                 # The default goes alone, so that any best so far has been compared with it.
-                width = evaluator.width if trials else 1
-                in_time = time.monotonic() < end or not trials
+                is_first, owes_default = owes_default or not trials, False
+                width, in_time = (
+                    1 if is_first else evaluator.width,
+                    is_first or time.monotonic() < end,
+                )
                 while in_time and len(running) < width and (claim := study.claim(size)):
                     running[threads.submit(evaluator.evaluate, claim.params)] = claim
                 if running:
