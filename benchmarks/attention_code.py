@@ -73,18 +73,19 @@ def kernels_of_a_block():
 def main():
     print(f"Counted for each DPAS with ocloc {ocloc_version()}, as xeschedule / stock.\n")
     print(
-        "| Problem | Queries of a workgroup and a subgroup, keys | Parts | Other | Messages | Spill |"
+        "| Problem | wg, sg, key step | Parts | Other | Messages | Spill |"
     )
     print("| --- " * 6 + "|")
     counts = {problem: count(problem) for problem in PROBLEMS}
 
-    pairs = [pair for problem, pair in counts.items() if problem.head_dim == 128]
+    # Decoding waits for memory, and its subgroups have half the rows for each load.
+    pairs = [pair for p, pair in counts.items() if p.head_dim == 128 and p.queries > 1]
     other = max(ours.other_per_dpas + ours.messages_per_dpas for ours, _ in pairs)
-    ratio = max(ours.other_per_dpas / stock.other_per_dpas for ours, stock in pairs if stock)
+    ratio = max(ours.other_per_dpas / stock.other_per_dpas for ours, stock in pairs)
     kernels = kernels_of_a_block()
     checks = {
         "no spills": not any(ours.scratch_bytes for ours, _ in counts.values()),
-        f"head size 128: {other:.2f} instructions beside each DPAS, messages included "
+        f"prefill, head size 128: {other:.2f} instructions for each DPAS, messages included "
         f"(at most {MOST_OTHER})": other <= MOST_OTHER,
         f"{ratio:.2f} of stock's count (at most {MOST_RATIO})": ratio <= MOST_RATIO,
         f"{kernels} kernels for a Llama block (at most {MOST_KERNELS})": kernels <= MOST_KERNELS,

@@ -27,6 +27,7 @@ PLAIN_BYTES = 256
 L2_BYTES = 57  # that L2 gives one core in a cycle
 LATENCY_CYCLES = 750  # of a load that nobody prefetched
 SPILL_CYCLES = 4  # for each spilled register in each step
+L1_BYTES = 2**18  # of one core
 
 # Instructions of one subgroup in one step, as counted in ocloc's code.
 PER_SCORE = 6  # for each register of scores
@@ -77,9 +78,10 @@ class Model:
             self.spilled = np.full(len(space), spill_bytes / REGISTER_BYTES)
         hertz = target.clock_ghz * 1e9
         self.terms = {name: cycles / hertz for name, cycles in self._core_cycles().items()}
-        self.terms["memory"] = self._bytes() / (
-            target.bandwidth_gbs * 1e9 * coefficients.bandwidth_share
-        )
+        # Assumed: it takes a few subgroups on every core to keep the memory busy.
+        busy = -np.expm1(-self.workgroups * self.subgroups / target.cores)
+        bandwidth = target.bandwidth_gbs * 1e9 * coefficients.bandwidth_share * busy
+        self.terms["memory"] = self._bytes() / bandwidth
         self.terms["launch"] = LAUNCH_SECONDS * np.where(p["split_keys"] > 1, 2, 1)
 
     def seconds(self) -> Floats:
@@ -113,6 +115,9 @@ class Model:
         # With no prefetch, K's loads and then V's wait for memory.
         wait = LATENCY_CYCLES * np.where(p["nb_prefetch"], 1 / (1 + p["nb_prefetch"]), 2)
         stall = np.where(p["nb_prefetch"], 0, wait / self.resident)
+        # What L1 loses between the prefetch and its use, each subgroup fetches for itself.
+        held = np.minimum(self.per_core, self.resident) * (p["nb_prefetch"] + 1) * kv_bytes
+        fetches = 1 + self.subgroups * np.maximum(0, 1 - L1_BYTES / held)
         threads = self.per_core * self.subgroups
         per_engine = np.ceil(threads / ENGINES_PER_CORE) * steps
         chain = np.maximum(np.ceil(self.per_core / self.resident) * steps, most_steps)
@@ -121,7 +126,7 @@ class Model:
             "dpas": per_engine * dpas,
             "softmax": per_engine * softmax,
             "loads": threads * steps * load,
-            "l2": self.per_core * steps * kv_bytes / (L2_BYTES * width),
+            "l2": self.per_core * steps * fetches * kv_bytes / (L2_BYTES * width),
             "latency": chain * (wait + load + dpas + softmax),
             "spills": threads * steps * self.spilled * SPILL_CYCLES / width,
             "workgroups": self.per_core * (overhead + steps * stall),

@@ -34,8 +34,8 @@ MAX_PARTS = 256
 # Where any value is legal, these are tried.
 USUAL = {"auto_split_keys": tuple(2**n for n in range(9)), "auto_nb_prefetch": (1, 2, 0)}
 
-OPERAND_REGISTERS = 16  # the least that a DPAS needs beside its accumulator
-SPARE_REGISTERS = 48  # for operands, addresses and descriptors: with fewer, ocloc has spilled
+OPERAND_REGISTERS = 24  # the least that a DPAS and the softmax need beside the accumulators
+SPARE_REGISTERS = 64  # for operands, addresses and descriptors: with fewer, ocloc has spilled
 
 
 def violations(shape: Shape, given: Mapping[str, int], *, strict: bool = True) -> list[str]:
@@ -104,8 +104,8 @@ def most_subgroups(p: Mapping[str, Any]) -> Any:
 
 
 def live_registers(shape: Shape, p: Mapping[str, Any]) -> Any:
-    """For the output, one step's scores and each lane's part of the sums, all in f32."""
-    return p["sg_queries"] * (shape.columns + p["key_step"] + LANES) // LANES
+    """For the output and one step's scores, both in f32."""
+    return p["sg_queries"] * (shape.columns + p["key_step"]) // LANES
 
 
 def wanted_registers(shape: Shape, p: Mapping[str, Any]) -> Any:
@@ -114,7 +114,8 @@ def wanted_registers(shape: Shape, p: Mapping[str, Any]) -> Any:
     # Intel's compiler starts many of a mask's loads at once, each with a 64-bit address.
     masks = scores * np.minimum(shape.score_loads, 2) + np.where(shape.score_ops, LANES, 0)
     rounded = np.maximum(0, scores - 64) // 2  # Beyond 64, the spare ones do not hold the weights.
-    return live_registers(shape, p) + masks + rounded + SPARE_REGISTERS
+    statistics = np.where(p["split_keys"] > 1, p["sg_queries"], 0)  # more columns of the output
+    return live_registers(shape, p) + masks + statistics + rounded + SPARE_REGISTERS
 
 
 def keeps_queries(shape: Shape, p: Mapping[str, Any]) -> Any:
