@@ -51,7 +51,14 @@ def plan_attention(spec: KernelSpec, params: Params, name: str, target: Target) 
     steps: dict[str, list[Step]] = {
         "tiled": [tile, assume_whole_tiles, drop_batch, make_softmax_online, tidy_tiles],
         "vectorized": [vectorize],
-        "bufferized": [bufferize, fold_padding, address_surfaces, order_workgroups, tidy_buffers],
+        "bufferized": [
+            bufferize,
+            fold_padding,
+            address_surfaces,
+            tidy_buffers,
+            order_workgroups,
+            tidy_buffers,
+        ],
         "xegpu-initial": [outline],
         "xegpu-wg": [assign_layouts, prefetch_keys_and_values, tidy_kernel],
         "xevm": [distribute_to_lanes, lower_scalar_ops, lower_math, convert_to_xevm],

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
+
 from mlir import ir
 from mlir.dialects import arith, memref, scf, vector
 
 from xeschedule.kinds.attention.placement import origin
 from xeschedule.kinds.attention.plan import AttentionPlan, attention_gap
-from xeschedule.mlir_support import body_of, children, find, index_constant
+from xeschedule.mlir_support import body_of, children, element_type, find, index_constant
 from xeschedule.program.expr import Expr
 from xeschedule.program.indices import Axis, Size, as_expr, ceil_div, product
 from xeschedule.program.shapes import axes_of, delinearize, shape_of
@@ -71,9 +73,14 @@ def order_workgroups(module: ir.Module, plan: AttentionPlan) -> None:
     z, y, x = grid = axes_of([product(outer), product(inner), blocks])
     indices = [*([z] if outer else []), *delinearize(y, inner)]
     indices.append(x if form.limit is None else blocks - 1 - x)
-    symbols = _symbols(module, plan)
+    symbols, i64 = _symbols(module, plan), element_type("i64")
+    # What the host and the kernel both compute would become an argument. So the kernel takes over
+    # all that the host has computed, and the host counts the workgroups in a type of its own.
+    ahead = list(itertools.takewhile(lambda op: op != old, children(old.parent)))
     with ir.InsertionPoint(old):
-        counts = emit([as_expr(axis.size) for axis in grid], symbols)
+        wide = {symbol: arith.index_cast(i64, value) for symbol, value in symbols.items()}
+        counts = emit([as_expr(axis.size) for axis in grid], wide, index_type="i64")
+        counts = [arith.index_cast(ir.IndexType.get(), count) for count in counts]
         mapping = ir.Attribute.parse("[#gpu.block<z>, #gpu.block<y>, #gpu.block<x>]")
         new = scf.ForallOp([0, 0, 0], counts, [1, 1, 1], mapping=mapping)
     with ir.InsertionPoint(new.body):
@@ -81,7 +88,7 @@ def order_workgroups(module: ir.Module, plan: AttentionPlan) -> None:
         values = emit([as_expr(index) for index in indices], known)
     for argument, value in zip(body_of(old).arguments, values, strict=True):
         argument.replace_all_uses_with(value)
-    for op in children(old):
+    for op in (*ahead, *children(old)):
         new.body.append(op)
     old.erase()
 
