@@ -16,6 +16,7 @@ from xeschedule.codegen.compiler import build_program
 from xeschedule.codegen.native import build_native, ocloc_version
 from xeschedule.driver.configure import choose_for_program
 from xeschedule.driver.loading import load_payload
+from xeschedule.kinds.attention.builders import program_of
 from xeschedule.params.request import Request
 from xeschedule.targets import TARGETS
 
@@ -45,7 +46,7 @@ def stock_launch(problem, params):
 
 def count(problem):
     """Ours, and at head size 128 the stock kernel's too, unless the keys are split."""
-    program = problem.program()
+    program = program_of(problem)
     (params,) = choose_for_program(program, TARGET, Request({}))
     ours = build_native(build_program(program, [params], TARGET).kernels[0].launch, TARGET).stats
     stock = None
@@ -72,9 +73,7 @@ def kernels_of_a_block():
 
 def main():
     print(f"Counted for each DPAS with ocloc {ocloc_version()}, as xeschedule / stock.\n")
-    print(
-        "| Problem | wg, sg, key step | Parts | Other | Messages | Spill |"
-    )
+    print("| Problem | wg, sg, key step | Parts | Other | Messages | Spill |")
     print("| --- " * 6 + "|")
     counts = {problem: count(problem) for problem in PROBLEMS}
 

@@ -17,6 +17,7 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from xeschedule import Attention
+from xeschedule.kinds.attention.builders import program_of
 from xeschedule.kinds.attention.cost import FITTED, Coefficients, Model
 from xeschedule.kinds.attention.defaults import choose
 from xeschedule.kinds.attention.rules import KEYS
@@ -76,7 +77,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("timings", type=Path, metavar="CSV")
     problems, seconds = read(parser.parse_args().timings)
-    shapes = np.array([shape_of_attention(p.program().dispatches[0].spec) for p in problems])
+    shapes = np.array([shape_of_attention(program_of(p).dispatches[0].spec) for p in problems])
     params = defaults(shapes, START)
     print(f"FITTED = {fit(shapes, params, seconds)}")
 

@@ -11,6 +11,7 @@ from support import CASES, ROOT, cli
 import xeschedule as xs
 from xeschedule.driver.configure import choose_for_program
 from xeschedule.driver.loading import load_payload
+from xeschedule.kinds.attention.builders import program_of
 from xeschedule.kinds.attention.kind import AttentionKind
 from xeschedule.params.request import Request
 from xeschedule.payloads.attention import attention
@@ -21,7 +22,7 @@ FLAGS = ("--op", "attention", "--sizes", 24, 40, 32, "--heads", 2, "--causal")
 
 
 def default_of(problem, **given):
-    return choose_for_program(problem.program(), B580, Request(given))[0]
+    return choose_for_program(program_of(problem), B580, Request(given))[0]
 
 
 @pytest.mark.parametrize(
@@ -58,7 +59,7 @@ def test_run_checks_the_result():
 def test_a_problems_module_is_recognized():
     problem = xs.Attention(24, 40, 32, heads=4, kv_heads=2, causal=True)
     (dispatch,) = load_payload(xs.build_payload(problem)).program.dispatches
-    assert KIND.describe(dispatch.spec) == KIND.describe(problem.program().dispatches[0].spec)
+    assert KIND.describe(dispatch.spec) == KIND.describe(program_of(problem).dispatches[0].spec)
 
 
 def test_the_ready_payload_is_one_kernel():
@@ -97,7 +98,7 @@ def test_the_estimate_respects_the_hardware_and_skips_what_is_masked():
 
 @pytest.mark.parametrize("sizes", [(1, 1, 32), (1, 9000, 256), (777, 777, 80)])
 def test_the_space_is_legal_and_holds_the_default(sizes):
-    (dispatch,) = (problem := xs.Attention(*sizes, heads=8)).program().dispatches
+    (dispatch,) = program_of(problem := xs.Attention(*sizes, heads=8)).dispatches
     space = KIND.space(dispatch.spec, B580, {})
     assert default_of(problem) in space
     assert not any(KIND.violations(dispatch.spec, each) for each in space[::7])

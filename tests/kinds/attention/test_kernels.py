@@ -27,6 +27,7 @@ from xeschedule import Attention
 from xeschedule.codegen.compiler import build_program
 from xeschedule.driver.configure import choose_for_program
 from xeschedule.kinds.attention import rules
+from xeschedule.kinds.attention.builders import program_of
 from xeschedule.kinds.attention.shape import shape_of_attention
 from xeschedule.params.record import Params
 from xeschedule.params.request import Request
@@ -44,14 +45,14 @@ SMALL = {"auto_wg_queries": 16, "auto_sg_queries": 8, "auto_key_step": 32}
 
 
 def data_for(problem):
-    model, buffers = Model(problem.dtype), problem.program().buffers
+    model, buffers = Model(problem.dtype), program_of(problem).buffers
     for name in "qkv":
         model.argument(name, *buffers[name].shape)
     return model
 
 
 def check(problem, model, params=None):
-    found = run_kernels(problem.program(), model.arrays, params)["o"]
+    found = run_kernels(program_of(problem), model.arrays, params)["o"]
     diagonal = problem.keys - problem.queries if problem.causal else problem.keys
     visible = causal(problem.queries, problem.keys, diagonal)
     assert_close(found, expected(*model.wide(*"qkv"), problem.scale, visible), problem.dtype)
@@ -85,14 +86,14 @@ def test_random_problems_and_tilings(seed):
         dtype=pick.choice(["f16", "bf16"]),
         causal=pick.random() < 0.6,
     )
-    shape = shape_of_attention(problem.program().dispatches[0].spec)
+    shape = shape_of_attention(program_of(problem).dispatches[0].spec)
     pinned = {"auto_split_keys": pick.choice([1, 1, 2, 5])}
     check(problem, data_for(problem), dict(pick.choice(rules.completions(shape, pinned))))
 
 
 def test_a_long_cache_is_split_by_default():
     problem = Attention(1, 8200, 32, heads=4, kv_heads=1)
-    (params,) = choose_for_program(problem.program(), B580, Request({}))
+    (params,) = choose_for_program(program_of(problem), B580, Request({}))
     assert params.split_keys > 1
     check(problem, data_for(problem))
 
@@ -198,9 +199,9 @@ def test_one_kernel_serves_every_batch_and_length(is_decode, parts):
     ids=str,
 )
 def test_llvm_23_takes_over_at_the_workgroup_level(problem, mlir_opt_23):
-    model, session = data_for(problem), Session(cpu(), problem.program())
+    model, session = data_for(problem), Session(cpu(), program_of(problem))
     session.upload(model.arrays)
     session.launch(session.load(stock_launch(problem, SMALL)))
     visible = causal(20, 70, 50) if problem.causal else True
-    found = session.download(problem.program().outputs)["o"]
+    found = session.download(program_of(problem).outputs)["o"]
     assert_close(found, expected(*model.wide(*"qkv"), None, visible), "f16")

@@ -10,7 +10,7 @@ from __future__ import annotations
 from mlir import ir
 from mlir.dialects import arith
 
-from xeschedule.mlir_support import children, find, producer, users
+from xeschedule.mlir_support import children, find, index_constant, producer, users
 from xeschedule.schedule.plan import Plan, rewrite
 
 
@@ -39,6 +39,19 @@ def fold_padding(module: ir.Module, plan: Plan) -> None:
             _redirect("vector.transfer_read", destination, source)
         else:
             _redirect("vector.transfer_write", source, destination)
+
+
+def make_tiles_whole(module: ir.Module, rows: int) -> None:
+    """The operands are extended to whole tiles, which upstream cannot see from a run-time size.
+
+    affine.min(all_rows - row, rows)   =>   rows
+    """
+    for op in find(module, "affine.min"):
+        if ir.AffineConstantExpr.get(rows) not in list(op.attributes["map"].value.results):
+            raise ValueError("an affine.min does more than cut a tile's rows short")
+        with ir.InsertionPoint(op):
+            op.result.replace_all_uses_with(index_constant(rows))
+        op.erase()
 
 
 def _is_allocation(memory: ir.Value) -> bool:

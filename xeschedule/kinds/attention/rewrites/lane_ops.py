@@ -8,7 +8,8 @@ from mlir import ir
 from mlir.dialects import arith, llvm, vector
 
 from xeschedule.mlir_support import attributes_of, element_type, index_constant, producer
-from xeschedule.schedule.builtins import advanced, call, i32
+from xeschedule.schedule.builtins import advanced, i32
+from xeschedule.schedule.llvm22.math_calls import call_builtin
 from xeschedule.schedule.llvm22.view_loads import GLOBAL_MEMORY
 from xeschedule.targets import DPAS_M, LANES
 
@@ -17,7 +18,7 @@ VECTOR_OPS = {"math.exp2"} | {
     f"arith.{name}"
     for names in (
         ("addf", "subf", "mulf", "cmpf", "extf", "truncf", "select", "bitcast"),
-        ("addi", "subi", "muli", "minsi", "cmpi", "andi", "shrui", "trunci", "index_cast"),
+        ("addi", "cmpi", "andi", "shrui", "trunci"),
     )
     for name in names
 }
@@ -52,7 +53,8 @@ def applied(op: ir.Operation, operands: Sequence[ir.Value]) -> ir.Value:
     if not any(map(is_vector, operands)):
         return create(type, operands)
     columns = list(map(as_column, operands))
-    if op.name in VECTOR_OPS and not isinstance(columns[0].type.element_type, ir.F64Type):
+    types = {str(type), *(str(each.type.element_type) for each in columns)}
+    if op.name in VECTOR_OPS and types.isdisjoint(("f64", "i64", "index")):
         return create(ir.VectorType.get([DPAS_M], type), columns)
     return from_elements([create(type, row) for row in zip(*map(elements, columns), strict=True)])
 
@@ -87,14 +89,19 @@ def across_lanes(
             for row in [row for row in values if not row & bit]:
                 low, high = values[row], values.pop(row | bit)
                 kept, given = arith.select(is_high, high, low), arith.select(is_high, low, high)
-                values[row] = combine(kept, _call("sub_group_shuffle_xor", given, bit))
+                values[row] = combine(kept, _exchanged(given, bit))
     if len(rows) < LANES:
-        return combine(values[0], _call("sub_group_shuffle_xor", values[0], len(rows)))
+        return combine(values[0], _exchanged(values[0], len(rows)))
     return values[0]
 
 
 def from_lane(value: ir.Value, lane: int) -> ir.Value:
-    return _call("sub_group_broadcast", value, lane)
+    """Upstream lowers no gpu.subgroup_broadcast."""
+    return call_builtin("sub_group_broadcast", value, i32(lane))
+
+
+def _exchanged(value: ir.Value, bit: int) -> ir.Value:
+    return call_builtin("sub_group_shuffle_xor", value, i32(bit))
 
 
 def is_high_half(op: ir.Operation) -> bool:
@@ -111,8 +118,3 @@ def high_halves(words: ir.Value) -> ir.Value:
     """One move for each, where Intel's compiler would shift and then move."""
     halves = vector.bitcast(ir.VectorType.get([2 * DPAS_M], element_type("i16")), words)
     return vector.shuffle(halves, halves, list(range(1, 2 * DPAS_M, 2)))
-
-
-def _call(name: str, value: ir.Value, lane: int) -> ir.Value:
-    """An OpenCL function of a float and a lane. Upstream lowers no gpu.subgroup_broadcast."""
-    return call(f"_Z{len(name)}{name}fj", value.type, value, i32(lane)).result

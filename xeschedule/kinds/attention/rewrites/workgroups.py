@@ -9,10 +9,11 @@ from mlir.dialects import arith, memref, scf, vector
 
 from xeschedule.kinds.attention.placement import origin
 from xeschedule.kinds.attention.plan import AttentionPlan, attention_gap
-from xeschedule.mlir_support import body_of, children, element_type, find, index_constant
+from xeschedule.mlir_support import body_of, children, element_type, find
 from xeschedule.program.expr import Expr
 from xeschedule.program.indices import Axis, Size, as_expr, ceil_div, product
 from xeschedule.program.shapes import axes_of, delinearize, shape_of
+from xeschedule.schedule.llvm22.edges import make_tiles_whole
 from xeschedule.schedule.memrefs import DYNAMIC
 from xeschedule.schedule.plan import rewrite
 from xeschedule.schedule.scalars import emit
@@ -20,14 +21,7 @@ from xeschedule.schedule.scalars import emit
 
 @rewrite(attention_gap)
 def assume_whole_tiles(module: ir.Module, plan: AttentionPlan) -> None:
-    """The queries are padded to whole tiles, which upstream cannot prove of a run-time size."""
-    size = ir.AffineConstantExpr.get(plan.params.wg_queries)
-    for op in find(module, "affine.min"):
-        if size not in list(op.attributes["map"].value.results):
-            raise ValueError("an affine.min does not cut short a workgroup's queries")
-        with ir.InsertionPoint(op):
-            op.result.replace_all_uses_with(index_constant(plan.params.wg_queries))
-        op.erase()
+    make_tiles_whole(module, plan.params.wg_queries)
 
 
 @rewrite(attention_gap)

@@ -9,16 +9,12 @@ from mlir import ir
 from mlir.passmanager import PassManager
 
 from xeschedule.kinds.matmul.schedule.plan import MatmulPlan
-from xeschedule.mlir_support import find, index_constant
+from xeschedule.schedule.llvm22.edges import make_tiles_whole
 from xeschedule.schedule.plan import rewrite
 
 
 @rewrite()
 def make_tiles_static(module: ir.Module, plan: MatmulPlan) -> None:
-    """`affine.min(rows - row, auto_wg_d0)`  =>  `auto_wg_d0`"""
-    if not plan.contraction.spec.symbols:
-        return
-    for op in find(module, "affine.min"):
-        with ir.InsertionPoint(op):
-            op.result.replace_all_uses_with(index_constant(plan.params.wg_d0))
-    PassManager.parse("builtin.module(canonicalize, cse)").run(module.operation)
+    if plan.contraction.spec.symbols:
+        make_tiles_whole(module, plan.params.wg_d0)
+        PassManager.parse("builtin.module(canonicalize, cse)").run(module.operation)
