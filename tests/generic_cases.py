@@ -5,7 +5,7 @@ from graphs import each, permute
 
 from xeschedule.payloads.graph import computed, concatenate
 from xeschedule.program.expr import Constant
-from xeschedule.program.indices import Axis, as_index
+from xeschedule.program.indices import Axis, as_expr, as_index
 from xeschedule.program.loops import Carry, fold, reduce
 from xeschedule.program.ops import apply, arith, compare, convert
 
@@ -36,6 +36,16 @@ def reverse(new, m, n):
 def concat(new, m, n):
     (x, a), (y, b) = new(m, n), new(m, 8)
     return concatenate([x, y, x], 1), np.concatenate([a, b, a], 1)
+
+
+def pad(new, m, n):
+    x, a = new(m, n, dtype="f32")
+
+    def element(i, j):
+        inside = arith("andi", compare("sge", j, as_expr(3)), compare("slt", j, as_expr(n + 3)))
+        return arith("select", inside, x[i, j - 3], ZERO)
+
+    return computed((m, n + 5), element), np.pad(a, ((0, 0), (3, 2)))
 
 
 def gather(new, m, n):
@@ -126,6 +136,6 @@ def _index(x):
 
 
 CASES = (
-    *(add, broadcast, transpose, reverse, concat, gather, mask),
+    *(add, broadcast, transpose, reverse, concat, pad, gather, mask),
     *(row_sum, column_sum, total, argmax, running_sum, contraction, pooling, nested),
 )

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from mlir import ir
 
-from xeschedule.mlir_support import producer
+from xeschedule.mlir_support import attributes_of, producer
 from xeschedule.program.expr import Expr, post_order
 from xeschedule.program.indices import Index, Symbol, as_expr, at_most, least, limits, most
 from xeschedule.schedule.scalars import emit
@@ -30,11 +30,16 @@ _ON_NATURALS: dict[str, Callable[..., Index]] = {
 
 
 class IndexValues:
-    """A value that is no such arithmetic, or that may wrap around, becomes a symbol of its own."""
+    """A value that is no such arithmetic, or that may wrap around, becomes a symbol of its own.
+
+    Read values in the order of their uses. No load may depend on a store in its block.
+    """
 
     def __init__(self, symbols: Mapping[Symbol, ir.Value]) -> None:
         self._values: dict[Expr, ir.Value] = dict(symbols.items())
         self._indices: dict[ir.Value, Index | None] = {v: s for s, v in symbols.items()}
+        self._numbers: dict[ir.Value, int] = {}
+        self._keys: dict[object, int] = {}
 
     def read(self, value: ir.Value) -> Index:
         """Of a value of type index."""
@@ -84,9 +89,25 @@ class IndexValues:
 
     def _symbol(self, value: ir.Value) -> Symbol:
         low, high = self._range(value)
-        symbol = Symbol(f"v{len(self._values):04}", low, max(low, high))
-        self._values[symbol] = value
+        symbol = Symbol(f"v{self._number(value):06}", low, max(low, high))
+        self._values.setdefault(symbol, value)
         return symbol
+
+    def _number(self, value: ir.Value) -> int:
+        """The same for values that one block computes alike, even by loading them again."""
+
+        def sources(each: ir.Value) -> list[ir.Value]:
+            op = None if each in self._numbers else producer(each)
+            return list(op.operands) if op else []
+
+        for each in post_order([value], sources):
+            if each not in self._numbers:
+                key: object = each
+                if (op := producer(each)) and len(op.results) == 1 and not len(op.regions):
+                    operands = (self._numbers[operand] for operand in op.operands)
+                    key = (op.block, op.name, each.type, *attributes_of(op).items(), *operands)
+                self._numbers[each] = self._keys.setdefault(key, len(self._keys))
+        return self._numbers[value]
 
     def _range(self, value: ir.Value) -> tuple[int, int]:
         if op := producer(value):

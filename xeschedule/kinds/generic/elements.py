@@ -31,6 +31,11 @@ def to_memory(value: ir.Value) -> ir.Value:
     return arith.extui(element_type("i8"), value) if str(value.type) == "i1" else value
 
 
+def loop_bounds(axis: Axis, step: int) -> list[Expr]:
+    """Its size, the whole steps in that, and the terms in those."""
+    return [as_expr(n) for n in (axis.size, axis.size // step, axis.size // step * step)]
+
+
 class Elements:
     """`step` terms of a reduction are taken at a time, by each of `lanes` lanes in turn."""
 
@@ -92,7 +97,7 @@ class Elements:
         """The innermost axis is taken in whole steps, and then term by term."""
         axis, *inner = axes
         steps = axis.size // self.step
-        size, whole, done = emit(list(map(as_expr, (axis.size, steps, steps * self.step))), known)
+        size, whole, done = emit(loop_bounds(axis, self.step), known)
 
         def at(index: ir.Value, carried: Values) -> Values:
             inside = {**known, axis: index}

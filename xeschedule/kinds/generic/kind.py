@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from xeschedule.errors import InputError
+from xeschedule.errors import InputError, UnsupportedError
 from xeschedule.kinds.generic import cost, rules
 from xeschedule.kinds.generic.knobs import KEYS, KIND, KNOBS
 from xeschedule.kinds.generic.match import match_generic
@@ -17,6 +17,7 @@ from xeschedule.params.space import Floats, Space
 from xeschedule.payloads.graph import Computed
 from xeschedule.payloads.planner import Match, Planner
 from xeschedule.program.expr import collect
+from xeschedule.program.indices import Axis
 from xeschedule.program.loops import Load, Reduce, reductions_in
 from xeschedule.program.ops import Op
 from xeschedule.program.program import Program
@@ -39,8 +40,8 @@ class GenericKind(Kind):
         return match_generic(root, planner)
 
     def describe(self, spec: KernelSpec) -> str:
-        def shape(axes: tuple[object, ...]) -> str:
-            return "x".join(str(axis.size) for axis in axes) or "1"  # type: ignore[attr-defined]
+        def shape(axes: tuple[Axis, ...]) -> str:
+            return "x".join(str(axis.size) for axis in axes) or "1"
 
         read = dict.fromkeys(load.dtype for load in collect(Load, *spec.results))
         written = dict.fromkeys(store.dtype for store in spec.stores)
@@ -87,7 +88,12 @@ class GenericKind(Kind):
     def build(self, spec: KernelSpec, params: Params | None, name: str) -> ir.Module:
         from xeschedule.kinds.generic.linalg import build_generic
 
-        return build_generic(spec, params or Params({k.name: k.low for k in KNOBS}), name)
+        if params is None:
+            raise UnsupportedError(
+                "a generic kernel has no standalone schedule, and so no form to normalize to; "
+                "emit --stop-at tiled shows what it becomes"
+            )
+        return build_generic(spec, params, name)
 
     def plan(self, spec: KernelSpec, params: Params, name: str, target: Target) -> Plan:
         from xeschedule.kinds.generic.schedule import plan_generic

@@ -12,7 +12,7 @@ from mlir import ir
 from mlir.dialects import func, linalg, memref
 
 from xeschedule.kinds.generic.accesses import address_of
-from xeschedule.kinds.generic.elements import Elements, Known, from_memory, to_memory
+from xeschedule.kinds.generic.elements import Elements, Known, from_memory, loop_bounds, to_memory
 from xeschedule.kinds.generic.tiling import tiling_of
 from xeschedule.mlir_support import in_context
 from xeschedule.params.record import Params
@@ -56,6 +56,9 @@ def _build(spec: KernelSpec, params: Params, arguments: Sequence[ir.Value]) -> N
     results = rewrite(spec.results, flat)
     stores = [each for each in rewrite(spec.stores, flat) if isinstance(each, Load)]
     bound = {axis for each in reductions_in(*results) for axis in each.axes}
+    # Out here, since only loops whose bounds are defined outside can be jammed.
+    ends = [end for axis in sorted(bound, key=str) for end in loop_bounds(axis, params.lane_k)]
+    sizes = {**symbols, **dict(zip(ends, emit(ends, symbols), strict=True))}
     loads = [each for each in collect(Load, *results) if each.free.isdisjoint(bound)]
     own = {load: [axis for axis in axes if axis in load.free] for load in loads}
     ins = {load: view for load in loads if (view := view_of(load, own[load])) is not None}
@@ -78,7 +81,7 @@ def _build(spec: KernelSpec, params: Params, arguments: Sequence[ir.Value]) -> N
 
     body = generic.regions[0].blocks.append(*(each.type.element_type for each in generic.operands))
     with ir.InsertionPoint(body):
-        known = {**symbols, **{axis: linalg.IndexOp(at).result for at, axis in enumerate(axes)}}
+        known = {**sizes, **{axis: linalg.IndexOp(at).result for at, axis in enumerate(axes)}}
         known |= {x: from_memory(v, x.dtype) for x, v in zip(ins, body.arguments, strict=False)}
         values = Elements(load, params.lane_k, tiling.k_lanes).values(results, known)
         stored = dict(zip(stores, map(to_memory, values), strict=True))

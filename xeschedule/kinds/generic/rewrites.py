@@ -10,8 +10,8 @@ from mlir import ir
 from mlir.dialects import arith, gpu, scf
 
 from xeschedule.kinds.generic.plan import WHOLE, GenericPlan
-from xeschedule.mlir_support import body_of, children, find, index_constant, producer
-from xeschedule.program.indices import as_expr, product
+from xeschedule.mlir_support import body_of, children, element_type, find, index_constant, producer
+from xeschedule.program.indices import as_expr, divides, product
 from xeschedule.schedule.llvm22.accesses import merge_accesses
 from xeschedule.schedule.plan import Gap, rewrite
 from xeschedule.schedule.scalars import divide, emit
@@ -29,8 +29,13 @@ def separate_whole_tiles(module: ir.Module, plan: GenericPlan) -> None:
     assert last is not None and last.name == "memref.subview"
     dynamic, gap = iter(last.opview.sizes), ir.ShapedType.get_dynamic_size()
     sizes = [next(dynamic) if n == gap else None for n in last.opview.static_sizes]
-    pairs = zip(sizes[len(tiling.serial) :], tiling.lane, strict=True)
-    ragged = {size: wanted for size, wanted in pairs if size is not None}
+    ragged = {}
+    with ir.InsertionPoint.at_block_begin(generic.block):
+        for size, axis, n in zip(sizes[len(tiling.serial) :], tiling.axes, tiling.lane, strict=True):
+            if size is not None and divides(n, axis.size):
+                size.replace_all_uses_with(index_constant(n))
+            elif size is not None:
+                ragged[size] = n
     if ragged:
         slices = [op for op in children(generic.parent) if op.name == "memref.subview"]
         with ir.InsertionPoint(generic):
@@ -64,8 +69,11 @@ def launch_lanes(module: ir.Module, plan: GenericPlan) -> None:
     arguments = list(body_of(function).arguments)
     symbols = dict(zip(plan.symbols[::-1], arguments[::-1], strict=False))
     with ir.InsertionPoint(end):
-        one, (count,) = index_constant(1), emit([as_expr(product(tiling.grid))], symbols)
-        threads = index_constant(plan.subgroups * LANES)
+        # In i64, since what the host and the kernel both compute would become an argument.
+        wide = {each: arith.index_cast(element_type("i64"), x) for each, x in symbols.items()}
+        (count,) = emit([as_expr(product(tiling.grid))], wide, index_type="i64")
+        count = arith.index_cast(ir.IndexType.get(), count)
+        one, threads = index_constant(1), index_constant(plan.subgroups * LANES)
         launch = gpu.LaunchOp((count, one, one), (threads, one, one))
     body = body_of(launch)
     terminator = gpu.TerminatorOp(ip=ir.InsertionPoint(body))

@@ -68,6 +68,7 @@ def lane_counts(pattern: Pattern, needed: list[int], columns: int, room: int) ->
         most = room if counts else min(room, widest)
         pieces = max(1, -(-count // most))
         even = max(1, -(-count // pieces))
-        counts.append(even if pieces == 1 else min(most, even + -even % LANES))
+        unit = LANES // math.gcd(math.prod(counts), LANES)  # of which whole subgroups are made
+        counts.append(even if pieces == 1 else min(most, even + -even % unit))
         room //= counts[-1]
     return tuple(reversed(counts))

@@ -14,9 +14,9 @@ from xeschedule.schedule.plan import Gap, Plan, rewrite
 from xeschedule.schedule.scalars import combine, constant
 from xeschedule.targets import LANES
 
-# OpenCL's max and min drop NaNs, so maximumf and minimumf are not among these.
+# OpenCL's max and min neither keep a NaN nor reliably skip one, so floats have only the sum.
 _NATIVE = {
-    **{("f32", f"arith.{op}f"): op[:3] for op in ("add", "maxnum", "minnum")},
+    ("f32", "arith.addf"): "add",
     **{("i32", f"arith.{op}i"): op[:3] for op in ("add", "maxs", "mins")},
 }
 

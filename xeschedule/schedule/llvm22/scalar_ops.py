@@ -70,6 +70,15 @@ def _avoid_zero_divisor(op: ir.Operation) -> None:
             op.operands[1] = arith.select(is_zero, constant(divisor.type, 1), divisor)
 
 
+def _extend(op: ir.Operation, x: ir.Value) -> ir.Value | None:
+    """Upstream widens bf16 only to f32, and would fold a second extension into the first."""
+    if not isinstance(x.type, ir.BF16Type) or op.result.type.width < 64:
+        return None
+    bits = arith.extui(element_type("i32"), arith.bitcast(element_type("i16"), x))
+    single = arith.bitcast(element_type("f32"), arith.shli(bits, constant(bits.type, 16)))
+    return arith.extf(op.result.type, single)
+
+
 def _truncate(op: ir.Operation, x: ir.Value) -> ir.Value | None:
     """From f64 to 16 bits, upstream and the drivers round to f32 first, and so twice."""
     if x.type.width < 64 or op.result.type.width > 16:
@@ -128,6 +137,7 @@ def _against_infinity(predicate: arith.CmpFPredicate) -> Callable[..., ir.Value]
 
 
 _EXPANSIONS: dict[str, Callable[..., ir.Value | None]] = {
+    "arith.extf": _extend,
     "arith.truncf": _truncate,
     "arith.sitofp": _integer_to_bf16,
     "arith.uitofp": _integer_to_bf16,
