@@ -52,7 +52,9 @@ def narrow(new, m, n, dtype):
 
 def embedding(new, m, n, dtype):
     table, rows = new(dtype, 32000, n), new("i64", m)
-    return computed((m, n), lambda i, j: table[as_index(apply("arith.index_cast", "index", rows[i])), j])
+    return computed(
+        (m, n), lambda i, j: table[as_index(apply("arith.index_cast", "index", rows[i])), j]
+    )
 
 
 def concat(new, m, n, dtype):
@@ -85,7 +87,9 @@ def total(new, m, n, dtype):
 
 def matmul(new, m, n, dtype):
     x, y, k = new(dtype, m, n), new(dtype, n, n), Axis("k", n)
-    return computed((m, n), lambda i, j: reduce("arith.addf", [k], arith("mulf", x[i, k], y[k, j]), ZERO))
+    return computed(
+        (m, n), lambda i, j: reduce("arith.addf", [k], arith("mulf", x[i, k], y[k, j]), ZERO)
+    )
 
 
 CASES = [
@@ -149,7 +153,9 @@ def measure(case, n, dtype):
     estimate = KIND.estimate(program.dispatches[0].spec.bind(values), params, TARGET)
 
     def listed(way):
-        return ", ".join(f"{n}×{size}" for (w, size), n in sorted(messages.items())[::-1] if w == way)
+        return ", ".join(
+            f"{n}×{size}" for (w, size), n in sorted(messages.items())[::-1] if w == way
+        )
 
     print(
         f"| {case.__name__} {SIZE}×{n} {dtype} | {'/'.join(map(str, params.values()))} "

@@ -15,13 +15,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from outputs_support import file_size_limit, files_in
 from support import CASES, cli, cli_process
+from xeschedule.params.files import TunedEntry, read_file, write_lighthouse_table
 
 from xeschedule.errors import InputError
-from xeschedule.outputs import check_outputs, write_file
-from xeschedule.params.files import TunedEntry, read_file, write_lighthouse_table
-from xeschedule.kinds.matmul.tiling import Params
-from xeschedule.params.request import Request
 from xeschedule.kinds.matmul.problem import Matmul
+from xeschedule.kinds.matmul.tiling import Params
+from xeschedule.outputs import check_outputs, write_file
+from xeschedule.params.request import Request
 from xeschedule.runtime.arrays import write_npz
 from xeschedule.targets import TARGETS
 

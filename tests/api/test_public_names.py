@@ -64,10 +64,10 @@ OPTIONS = {
 def test_the_names_are_those_listed():
     listed = {name.partition(".")[0] for name in SIGNATURES} | {*ERRORS, "STAGES", "__version__"}
     assert set(xs.__all__) == listed
-    assert xs.STAGES == (
+    assert (
         *("initial", "tiled", "vectorized", "bufferized"),
         *("xegpu-initial", "xegpu-wg", "xevm", "final"),
-    )
+    ) == xs.STAGES
 
 
 @pytest.mark.parametrize("name", SIGNATURES)

@@ -62,7 +62,8 @@ def test_a_second_process_builds_no_kernel():
         import sys, xeschedule
         assert "torch" not in sys.modules
         import torch
-        f = torch.compile(lambda x: x.sin() * 0.123, backend="xeschedule", options={"device": "cpu"})
+        options = {"device": "cpu"}
+        f = torch.compile(lambda x: x.sin() * 0.123, backend="xeschedule", options=options)
         x = torch.arange(7.0)
         torch.testing.assert_close(f(x), x.sin() * 0.123)
         print(xeschedule.torch.stats().kernels_built)

@@ -7,17 +7,17 @@ import pytest
 from programs import run_kernels
 from runtime_support import build_of, cpu
 from support import CASES
+from xeschedule.verify.reference.problem import expected_region
 
+from xeschedule.driver.loading import load_payload, payload_from_text
 from xeschedule.errors import UnsupportedError
 from xeschedule.kinds.matmul.builders import program_of
 from xeschedule.kinds.matmul.epilogue import Chain
-from xeschedule.driver.loading import load_payload, payload_from_text
 from xeschedule.kinds.matmul.problem import Matmul
 from xeschedule.payloads.mlir.source import Source
 from xeschedule.verify.check import Checker
 from xeschedule.verify.data import exact_inputs
 from xeschedule.verify.reference.module import interpret
-from xeschedule.verify.reference.problem import expected_region
 
 FAULTS = CASES / "faults"
 OGT, UGT = 2, 9  # predicates of arith.cmpf

@@ -9,20 +9,20 @@ from hypothesis import strategies as st
 from reader_support import integers
 from support import CASES
 from test_reader_forms import FORMS, TYPES
+from xeschedule.verify.reference.problem import expected_region
 
+from xeschedule.driver.loading import load_payload, payload_from_text
 from xeschedule.kinds.matmul.builders import program_of
-from xeschedule.program.dtypes import NUMPY_TYPES
 from xeschedule.kinds.matmul.epilogue import SCALAR_OPS
 from xeschedule.kinds.matmul.linalg import build_module
-from xeschedule.driver.loading import load_payload, payload_from_text
 from xeschedule.kinds.matmul.problem import ACTIVATIONS, INPUT_TYPES, OUTPUT_TYPES, Matmul
+from xeschedule.program.dtypes import NUMPY_TYPES
 from xeschedule.program.folding import evaluate
 from xeschedule.runtime.arrays import match_inputs
 from xeschedule.verify.data import exact_inputs
 from xeschedule.verify.reference import scalars, structured, sums
 from xeschedule.verify.reference.bounds import Bounds
 from xeschedule.verify.reference.module import interpret
-from xeschedule.verify.reference.problem import expected_region
 
 EVERYTHING = (slice(None),) * 3
 ZERO = Bounds.exactly(np.float32(0))

@@ -5,7 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from generic_cases import CASES, add, argmax, broadcast, column_sum, concat, row_sum, total, transpose
+from generic_cases import (
+    CASES,
+    add,
+    argmax,
+    broadcast,
+    column_sum,
+    concat,
+    row_sum,
+    total,
+    transpose,
+)
 from graphs import RANDOM, Builder, each
 from programs import run_kernels
 
@@ -147,12 +157,20 @@ def test_the_status_names_the_first_check_that_fails():
     graph, i = Graph("f"), Axis("i", 5000)
     x = graph.argument(Buffer("x", (5000,), "i32"))
     graph.require(compare("slt", x[i], Constant(100, "i32")), "too large")
-    graph.require(compare("ne", arith("remsi", x[i], Constant(2, "i32")), Constant(1, "i32")), "odd")
+    graph.require(
+        compare("ne", arith("remsi", x[i], Constant(2, "i32")), Constant(1, "i32")), "odd"
+    )
     program, numbers = partition(graph, [KIND]), 2 * RANDOM.integers(0, 50, 5000)
     statuses = []
     for at, value in ((0, 0), (4999, 3), (77, 100)):
         numbers[at] = value
-        statuses.append(int(run_kernels(replace(program, buffers=_visible(program)), {"x": numbers})["status"][0]))
+        statuses.append(
+            int(
+                run_kernels(replace(program, buffers=_visible(program)), {"x": numbers})["status"][
+                    0
+                ]
+            )
+        )
     assert statuses == [0, 2, 1]
 
 

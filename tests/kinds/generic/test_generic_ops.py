@@ -18,7 +18,24 @@ from xeschedule.program.spec import Dispatch, Operand, View
 
 INTEGERS = ("i1", "i8", "i16", "i32", "i64")
 BITS = {dtype: 1 if dtype == "i1" else 8 * size for dtype, size in ITEM_BYTES.items()}
-SPECIAL = [0.0, -0.0, 1, -1, 0.5, -0.5, 2.5, -3.5, 3, 0.1, 1e-3, -17.25, 200, np.inf, -np.inf, np.nan]
+SPECIAL = [
+    0.0,
+    -0.0,
+    1,
+    -1,
+    0.5,
+    -0.5,
+    2.5,
+    -3.5,
+    3,
+    0.1,
+    1e-3,
+    -17.25,
+    200,
+    np.inf,
+    -np.inf,
+    np.nan,
+]
 # Each of these lies just off a tie of a narrower type, so rounding twice gets it wrong.
 NEAR_TIES = [1 + 2**-8 + 2**-40, 1 + 2**-11 + 2**-40, -(1 + 3 * 2**-8 - 2**-40), 1e300]
 WHOLE = [0, 1, -1, 2, -2, 3, 7, -7, 100, 127, -128, 2**15, 2**31, -(2**63)]
@@ -42,7 +59,9 @@ def run(axes, results, arrays, params):
         for load in loads
     }
     program = Program("ops", buffers, (Dispatch.of("generic", axes, stores, results),))
-    found = run_kernels(program, {name: arrays[name] for name in program.buffers if name in arrays}, params)
+    found = run_kernels(
+        program, {name: arrays[name] for name in program.buffers if name in arrays}, params
+    )
     for at, result in enumerate(results):
         yield found[f"out{at}"], evaluate(result, axes, lambda source: arrays[source.buffer])
 
@@ -63,7 +82,9 @@ def check(axes, results, arrays, inexact=(), params=None):
         if not is_right.all():
             at = np.argmin(is_right)
             inputs = [array[at] for array in arrays.values()]
-            wrong.append(f"{result.label} {result.dtype} of {inputs}: {found[at]}, not {wanted[at]}")
+            wrong.append(
+                f"{result.label} {result.dtype} of {inputs}: {found[at]}, not {wanted[at]}"
+            )
     assert not wrong, "\n".join(wrong)
 
 

@@ -31,7 +31,9 @@ def separate_whole_tiles(module: ir.Module, plan: GenericPlan) -> None:
     sizes = [next(dynamic) if n == gap else None for n in last.opview.static_sizes]
     ragged = {}
     with ir.InsertionPoint.at_block_begin(generic.block):
-        for size, axis, n in zip(sizes[len(tiling.serial) :], tiling.axes, tiling.lane, strict=True):
+        for size, axis, n in zip(
+            sizes[len(tiling.serial) :], tiling.axes, tiling.lane, strict=True
+        ):
             if size is not None and divides(n, axis.size):
                 size.replace_all_uses_with(index_constant(n))
             elif size is not None:

@@ -18,7 +18,16 @@ from mlir.dialects import arith, memref, scf, vector
 from xeschedule.mlir_support import body_of, find, index_constant, producer
 from xeschedule.program.dtypes import ITEM_BYTES
 from xeschedule.program.expr import Expr, rewrite
-from xeschedule.program.indices import Index, IndexOp, Symbol, as_expr, as_index, dot, limits, terms_of
+from xeschedule.program.indices import (
+    Index,
+    IndexOp,
+    Symbol,
+    as_expr,
+    as_index,
+    dot,
+    limits,
+    terms_of,
+)
 from xeschedule.schedule.index_values import IndexValues
 from xeschedule.targets import LANE_MESSAGE_BYTES
 
