@@ -25,25 +25,40 @@ def lower(text, buffers):
 
 
 def launch_of(text, serialized, buffers):
-    """The kernel in a module's gpu.binary, launched as the workgroup-level `text` does it."""
-    escaped = re.search(r'assembly = "([^"]*)"', serialized)[1]
-    spirv = re.sub(
-        rb"\\(\\|..)", lambda m: m[1] if m[1] == b"\\" else bytes([int(m[1], 16)]), escaped.encode()
-    )
-    name = re.search(r"gpu.func @(\w+)", text)[1]
-    groups, local = (
-        tuple(map(int, re.search(rf"known_{what}_size = array<i32: (.*?)>", text)[1].split(",")))
-        for what in ("grid", "block")
-    )
-    args = []
-    call = re.search(r"gpu.launch_func.*", text)[0]
-    for position, sizes in re.findall(r"%arg(\d+) : memref<((?:\d+x)*)", call):
-        shape = [int(size) for size in sizes.split("x")[:-1]]
-        strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
-        args += [("buffer", buffers[int(position)])] * 2
-        args += [("i64", number) for number in (0, *shape, *strides)]
-    size = tuple(count * threads for count, threads in zip(groups, local, strict=True))
-    return Launch(name, spirv, LARGE_REGISTER_FILE, size, local, tuple(args))
+    (launch,) = launches_of(text, serialized, buffers)
+    return launch
+
+
+def launches_of(text, serialized, buffers):
+    """The kernels in a module's gpu.binary ops, launched as the workgroup-level `text` does it.
+
+    `buffers` names the function's arguments, and then what it allocates.
+    """
+    calls = re.findall(r"gpu.launch_func +@(\w+)::@(\w+)(.*)", text)
+    allocated = re.findall(r"(%\w+) = gpu.alloc +\(\)", text)
+    arguments = [f"%arg{at}" for at in range(len(buffers) - len(allocated))]
+    names, launches = dict(zip(arguments + allocated, buffers, strict=True)), []
+    for module, name, call in calls:
+        escaped = re.search(rf'gpu.binary @{module} .*?assembly = "([^"]*)"', serialized)[1]
+        spirv = re.sub(
+            rb"\\(\\|..)",
+            lambda m: m[1] if m[1] == b"\\" else bytes([int(m[1], 16)]),
+            escaped.encode(),
+        )
+        kernel = text.partition(f"gpu.module @{module} ")[2]
+        groups, local = (
+            tuple(map(int, re.search(rf"known_{x}_size = array<i32: (.*?)>", kernel)[1].split(",")))
+            for x in ("grid", "block")
+        )
+        args = []
+        for value, sizes in re.findall(r"(%\w+) : memref<((?:\d+x)*)", call):
+            shape = [int(size) for size in sizes.split("x")[:-1]]
+            strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+            args += [("buffer", names[value])] * 2
+            args += [("i64", number) for number in (0, *shape, *strides)]
+        size = tuple(count * threads for count, threads in zip(groups, local, strict=True))
+        launches.append(Launch(name, spirv, LARGE_REGISTER_FILE, size, local, tuple(args)))
+    return launches
 
 
 def layout(grid, data, instruction):

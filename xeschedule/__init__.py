@@ -19,6 +19,7 @@ from xeschedule.errors import (
 )
 from xeschedule.kinds.attention.problem import Attention
 from xeschedule.kinds.matmul.problem import Matmul
+from xeschedule.kinds.reduction.problem import LayerNorm, RMSNorm, Softmax
 from xeschedule.schedule.stages import STAGE_NAMES as STAGES
 from xeschedule.version import __version__
 
@@ -34,9 +35,12 @@ __all__ = [
     "Attention",
     "CompileError",
     "InputError",
+    "LayerNorm",
     "Matmul",
     "MissingToolError",
+    "RMSNorm",
     "Schedule",
+    "Softmax",
     "UnsupportedError",
     "WrongResultError",
     "XeScheduleError",

@@ -148,8 +148,16 @@ def test_lower_changes_only_the_named_function_of_a_copy(context, style, stage):
     assert str(module) == before
     assert lowered.operation.verify()
     assert function_text(lowered, "second") != function_text(module, "second")
-    for name in ("first", "unrelated"):
+    for name in ("first",) if stage == "final" else ("first", "unrelated"):
         assert function_text(lowered, name) == function_text(module, name)
+
+
+def test_the_final_module_translates_with_every_function_in_it(context):
+    module = two_functions("memrefs")
+    for name in ("second", "first"):  # Each payload is lowered in its turn.
+        module = xs.lower(module, function=name, binary=True)
+    host = llvm.translate_module_to_llvmir(module.operation)
+    assert all(f"define void @{name}(" in host for name in ("first", "benchmark", "unrelated"))
 
 
 def test_a_function_that_is_called_keeps_its_signature(context):

@@ -75,7 +75,7 @@ class Schedule:
         if self._payload:
             return standalone_text(self._payload, self._params, self._target, llvm, stop_at)[0]
         plan, sizes = self._plan(stop_at, llvm), "any sizes that the tiles divide"
-        return schedule_text(plan, stop_at, sizes, self.params, self._target)
+        return schedule_text(plan, stop_at, sizes, self._params, self._target)
 
     def append(self, module: ir.Value, after: str = "initial", through: str = "final") -> ir.Value:
         """Append stages at the insertion point. Takes a handle to the payload's module.

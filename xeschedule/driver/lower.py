@@ -19,7 +19,7 @@ from xeschedule.schedule.pipeline import Hooks, run_stages
 from xeschedule.schedule.plan import Plan
 from xeschedule.schedule.stages import STAGES, stages_between
 from xeschedule.schedule.steps import convert_to_llvm
-from xeschedule.schedule.symbols import connected_to, device_work_beside, require_top_level
+from xeschedule.schedule.symbols import connected_to, is_device_work, require_top_level, symbols_of
 from xeschedule.targets import Target
 
 
@@ -47,11 +47,7 @@ def lower_payload(
         return lowered
     name = payload.program.name
     require_top_level(module, name)
-    if STAGES[-1] in stages and (other := device_work_beside(module, name)):
-        raise UnsupportedError(
-            f"calls tie @{name} to @{other}, whose tensors or linalg ops the LLVM dialect lacks; "
-            "stop at xevm and lower that too, or use compile"
-        )
+    waiting = _other_device_work(module, name) if STAGES[-1] in stages else set()
     program, groups = expand(payload.program, params, target)
     parts = [part for group in groups for part in group]
     if hooks and len(parts) > 1:  # A hook may treat equal kernels differently.
@@ -70,7 +66,7 @@ def lower_payload(
             lowered.buffers.setdefault(function, []).extend(used)
         replace_function(module, program, [(p.dispatch, modules[p.function]) for p in parts])
         if STAGES[-1] in stages:
-            _convert_to_llvm(module, name, target, hooks)
+            _convert_to_llvm(module, waiting, target, hooks)
     return lowered
 
 
@@ -86,11 +82,26 @@ def stage_texts(part: Part, target: Target) -> list[tuple[str, str]]:
     return texts
 
 
-def _convert_to_llvm(module: ir.Module, function: str, target: Target, hooks: Hooks | None) -> None:
-    """The last stage converts a whole module, so what is unrelated waits outside meanwhile."""
-    related, outside = connected_to(module, function), ir.Module.create()
+def _other_device_work(module: ir.Module, name: str) -> set[str]:
+    """The functions that are payloads or kernels of their own, with all that calls tie to them."""
+    symbols, found = symbols_of(module), set[str]()
+    for other in (each for each in symbols if each != name and is_device_work(symbols[each])):
+        found |= connected_to(module, other)
+        if name in found:
+            raise UnsupportedError(
+                f"calls tie @{name} to @{other}, whose tensors or linalg ops the LLVM dialect "
+                "lacks; stop at xevm and lower that too, or use compile"
+            )
+    return found
+
+
+def _convert_to_llvm(
+    module: ir.Module, waiting: set[str], target: Target, hooks: Hooks | None
+) -> None:
+    """The last stage converts a whole module, so what it must leave waits outside meanwhile."""
+    outside = ir.Module.create()
     for op in children(module):
-        if "sym_name" not in op.attributes or symbol_name(op) not in related:
+        if "sym_name" not in op.attributes or symbol_name(op) in waiting:
             outside.body.append(op)
     plan = Plan(steps={"final": [convert_to_llvm]}, function=None, chip=target.chip, subgroups=0)
     run_stages(module, plan, "xevm", "final", hooks)

@@ -34,7 +34,7 @@ def standalone_text(
     """The schedule as a file, and notes on what its kernel lacks beside ours."""
     plan = plan_standalone(payload, params, target, llvm, stop_at)
     problem = "; ".join(kind_of(e.spec).describe(e.spec) for e in payload.program.dispatches)
-    return schedule_text(plan, stop_at, problem, params[0], target), plan.notes(stop_at)
+    return schedule_text(plan, stop_at, problem, params, target), plan.notes(stop_at)
 
 
 def normalized(payload: Payload) -> Payload:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar, Protocol
 
@@ -31,3 +32,19 @@ class Tunable(Protocol):
     name: ClassVar[str]
     knobs: ClassVar[tuple[Knob, ...]]
     problems: ClassVar[tuple[type[Problem], ...]]
+
+
+def powers_of_two(low: int, high: int) -> tuple[int, ...]:
+    return tuple(2**n for n in range(max(high, 1).bit_length()) if 2**n >= low)
+
+
+def not_a_power(knob: Knob, given: Mapping[str, int]) -> str | None:
+    """The broken rule, if the knob is given and is no power of two within its range."""
+    allowed = powers_of_two(knob.low, knob.high)
+    if (value := given.get(knob.name, allowed[0])) in allowed:
+        return None
+    near = sorted(sorted(allowed, key=lambda each: abs(each - value))[:2])
+    return (
+        f"{knob.name}={value} is not a power of two from {knob.low} to {knob.high} "
+        f"(try {near[0]} or {near[1]})"
+    )

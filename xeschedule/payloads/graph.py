@@ -111,11 +111,11 @@ class Computed(Node):
     def _element(self, indices: Sequence[Index]) -> Expr:
         return self.at(indices) if self.is_view else self.load(indices)
 
-    def at(self, indices: Sequence[Index]) -> Expr:
-        """The body, for one element."""
+    def at(self, indices: Sequence[Index], body: Expr | None = None) -> Expr:
+        """The body, or an equal one that is given, for one element."""
         pairs = zip(self.axes, indices, strict=True)
         changes = {axis: as_expr(x) for axis, x in pairs if x != axis and axis.size != 1}
-        return substitute(self.body, changes) if changes else self.body
+        return substitute(body or self.body, changes) if changes else body or self.body
 
 
 def computed(shape: Iterable[Size], element: Callable[..., Expr]) -> Computed:

@@ -9,9 +9,9 @@ from typing import Literal
 
 from xeschedule.program.dtypes import ITEM_BYTES
 from xeschedule.program.expr import Expr, collect, digest_of, rewrite, substitute_all
-from xeschedule.program.indices import Axis, Size, Symbol, as_expr, as_index, dot, product
+from xeschedule.program.indices import Axis, Index, Size, Symbol, as_expr, as_index, dot, product
 from xeschedule.program.loops import Load, Reduce, reductions_in
-from xeschedule.program.ops import is_op
+from xeschedule.program.ops import Op, is_op
 from xeschedule.program.shapes import ANONYMOUS, Shape, row_major, shape_of, static, typical_values
 
 Attributes = Mapping[str, int | float | str]
@@ -83,6 +83,22 @@ class KernelSpec:
         sizes = (size for view in self.views for size in view.sizes)
         return tuple(collect(Symbol, *self.axes, *self.results, *self.stores, *sizes))
 
+    def address_of(self, load: Load) -> Index:
+        """In its buffer, in elements."""
+        view = self.views[load.source]
+        return view.offset + dot(load.indices, view.strides)
+
+    def on_buffers(self, exprs: Sequence[Expr]) -> list[Expr]:
+        """With Operands for views, on buffers named by position, as `Kind.expand` starts from."""
+
+        def named(expr: Expr) -> Expr:
+            if not isinstance(expr, Load):
+                return expr
+            view = replace(self.views[expr.source], access="read")  # Dispatch.of works it out.
+            return Load(Operand(str(expr.source), view), expr.dtype, expr.indices)
+
+        return rewrite(exprs, named)
+
     def bind(self, values: Mapping[Symbol, int]) -> KernelSpec:
         """With numbers for symbols, as rules, estimates and spaces take it."""
         return self.with_sizes({symbol: as_expr(value) for symbol, value in values.items()})
@@ -99,6 +115,11 @@ class KernelSpec:
         )
         views = tuple(view.with_sizes(replacements) for view in self.views)
         return KernelSpec(self.kind, axes, views, stores, results, self.attributes)  # type: ignore[arg-type]
+
+    @property
+    def ops(self) -> frozenset[str]:
+        """The names of its ops of the arith and math dialects."""
+        return frozenset(op.name for op in collect(Op, *self.results))
 
     @functools.cached_property
     def flops(self) -> int:
@@ -202,4 +223,6 @@ def points(*variables: Expr) -> int:
 
 
 def _sums_products(reduction: Reduce) -> bool:
-    return is_op(reduction.term, "arith.mulf", "arith.muli") and "add" in reduction.combiner
+    """A sum of squares does not count, since it has no more products than elements."""
+    is_product = is_op(reduction.term, "arith.mulf", "arith.muli")
+    return is_product and len(set(reduction.term.operands)) == 2 and "add" in reduction.combiner

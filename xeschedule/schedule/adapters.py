@@ -145,34 +145,34 @@ class Llvm23:
     def lay_out_result(
         self, kernel: Handle, layout: TileLayout, shape: Pair, dtypes: Sequence[str] = TILE_TYPES
     ) -> None:
-        self._anchor(match(kernel, "xegpu.store_nd"), layout)
-        self._anchor(match(kernel, "xegpu.dpas"), layout, 2)
+        set_anchor_layout(match(kernel, "xegpu.store_nd"), layout)
+        set_anchor_layout(match(kernel, "xegpu.dpas"), layout, 2)
 
     def lay_out_load(self, load: Handle, layout: TileLayout, descriptor: bool) -> None:
-        self._anchor(load, layout)
+        set_anchor_layout(load, layout)
 
     def lay_out_value(self, op: Handle, layout: TileLayout) -> None:
         """Propagation finds these."""
 
     def lay_out_operand(self, dpas: Handle, index: int, layout: TileLayout) -> None:
-        self._anchor(dpas, layout, index)
+        set_anchor_layout(dpas, layout, index)
 
     def prefetch(
         self, dpas: Handle, index: int, load: Handle, distance: int, layout: TileLayout
     ) -> None:
         count = ir.IntegerAttr.get(element_type("i64"), distance)
         descriptor = _create("insert_prefetch", load, [any_op()], static_nb_prefetch=count).result
-        self._anchor(_consumers(descriptor), layout)
+        set_anchor_layout(_consumers(descriptor), layout)
 
-    def _anchor(self, ops: Handle, layout: TileLayout, index: int = 0) -> None:
-        fields = layout.fields()
-        attributes = (
-            {"order": ir.DenseI32ArrayAttr.get(fields.pop("order"))} if layout.order else {}
-        )
-        attributes |= {f"static_{k}": ir.DenseI64ArrayAttr.get(v) for k, v in fields.items()}
-        attributes["index"] = ir.IntegerAttr.get(element_type("i64"), index)
-        attributes["operandSegmentSizes"] = ir.DenseI32ArrayAttr.get([1, 0, 0, 0])
-        _create("set_anchor_layout", ops, [], **attributes)
+
+def set_anchor_layout(ops: Handle, layout: TileLayout, index: int = 0) -> None:
+    """In LLVM 23."""
+    fields = layout.fields()
+    attributes = {"order": ir.DenseI32ArrayAttr.get(fields.pop("order"))} if layout.order else {}
+    attributes |= {f"static_{k}": ir.DenseI64ArrayAttr.get(v) for k, v in fields.items()}
+    attributes["index"] = ir.IntegerAttr.get(element_type("i64"), index)
+    attributes["operandSegmentSizes"] = ir.DenseI32ArrayAttr.get([1, 0, 0, 0])
+    _create("set_anchor_layout", ops, [], **attributes)
 
 
 def _is_float(type: ir.Type) -> bool:

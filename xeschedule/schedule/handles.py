@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeAlias
 
@@ -32,6 +32,11 @@ def only(handle: Handle) -> Handle:
     return transform.SplitHandleOp([any_op()], handle, pass_through_empty_handle=False).result
 
 
+def split(handle: Handle, count: int) -> Sequence[Handle]:
+    """A handle for each op. Fails the schedule unless there are so many."""
+    return transform.SplitHandleOp([any_op()] * count, handle).results
+
+
 def parent(handle: Handle, name: str) -> Handle:
     return transform.get_parent_op(any_op(), handle, op_name=name, deduplicate=True)
 
@@ -56,7 +61,9 @@ def function_of(module: Handle, plan: Plan, *landmarks: str) -> Handle:
 
 def gpu_module_of(module: Handle, plan: Plan, *landmarks: str) -> Handle:
     if plan.function:
-        return only(match(module, "gpu.module", symbol=f"{plan.function}_kernel"))
+        return only(
+            match(module, "gpu.module", symbol=f"{plan.function}_kernel{plan.kernel_suffix}")
+        )
     return only(parent(match(module, *landmarks), "gpu.module"))
 
 

@@ -47,6 +47,7 @@ class Plan:
 
     steps: Mapping[str, Sequence[Step]]  # by the stage that they lead to
     function: str | None  # None is the one function that holds the kind's ops
+    kernel_suffix: str = ""  # after the name of its gpu.module, if the function has several
     chip: str
     subgroups: int  # in a workgroup
     grid_axes: str = "x"  # where the dimensions of the forall go, outermost first
@@ -58,6 +59,11 @@ class Plan:
     def steps_between(self, after: str, through: str) -> list[Step]:
         stages = stages_between(after, through)
         return [step for stage in stages for step in self.steps.get(stage.name, ())]
+
+    @property
+    def register_modes(self) -> list[int]:
+        """Of each kernel that it makes."""
+        return [self.registers]
 
     def notes(self, stop_at: str) -> list[str]:
         """What a standalone schedule up to that stage does less well than xeschedule would."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shlex
 import textwrap
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from xeschedule.errors import UnsupportedError
 from xeschedule.schedule.plan import Plan, Rewrite
@@ -42,7 +42,7 @@ def missing_rewrites(plan: Plan) -> Iterator[Obstacle]:
 
 
 def schedule_text(
-    plan: Plan, stop_at: str, problem: str, params: Mapping[str, int], target: Target
+    plan: Plan, stop_at: str, problem: str, params: Sequence[Mapping[str, int]], target: Target
 ) -> str:
     """A file for mlir-opt, under a comment that says what it is for and how to apply it."""
     command = [f"mlir-opt-{plan.llvm}", "payload.mlir"]
@@ -50,15 +50,20 @@ def schedule_text(
         "--transform-preload-library=transform-library-paths=schedule.mlir",
         "--transform-interpreter",
     ]
-    parameters = " ".join(f"{key}={value}" for key, value in params.items())
+    kernels = []
+    for number, (own, registers) in enumerate(zip(params, plan.register_modes, strict=True), 1):
+        values = " ".join(f"{key}={value}" for key, value in own.items())
+        title = f"Parameters of kernel {number}" if len(params) > 1 else "Parameters"
+        kernels += textwrap.wrap(f"{title}: {values}", 96, subsequent_indent="  ")
+        kernels.append(f"Launch with {registers} registers a thread.")
     header = [
         f"Transform schedule by xeschedule {__version__}, format {FORMAT}, for LLVM {plan.llvm}.",
         f"Problem: {problem}",
         f"Target: {target.name}",
         *([f"Function: {plan.function!r}"] if plan.function else []),
         f"Stops after stage: {STAGE_NAMES[position(stop_at)]}",
-        *textwrap.wrap(f"Parameters: {parameters}", 96, subsequent_indent="  "),
-        f"Launch with {plan.registers} registers a thread. Apply with:",
+        *kernels[:-1],
+        f"{kernels[-1]} Apply with:",
         f"  {shlex.join(command)}",
     ]
     comment = "".join(f"// {line}\n" for line in header)

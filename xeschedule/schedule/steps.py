@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 
 from mlir import ir
 from mlir.dialects import transform
-from mlir.dialects.transform import loop, xegpu
+from mlir.dialects.transform import loop, structured, xegpu
 
 from xeschedule.schedule.adapters import ADAPTERS, WIDEN
 from xeschedule.schedule.handles import (
@@ -16,37 +17,47 @@ from xeschedule.schedule.handles import (
     clean_up_vectors,
     gpu_module_of,
     match,
-    only,
     parent,
     run_passes,
+    split,
 )
 from xeschedule.schedule.plan import Plan
 from xeschedule.targets import LANES
 
 
-def outline_forall(function: Handle, plan: Plan, merged: int = 0) -> Handle:
-    """Make a kernel of the function's one forall, with a workgroup for each iteration.
+def vectorize_ops(ops: Handle, **options: bool) -> None:
+    structured.structured_vectorize(ops, [], static_vector_sizes=[], scalable_sizes=[], **options)
 
-    A forall of more than three dimensions has `merged` further ones in z. Returns the module.
+
+def outline_forall(
+    function: Handle, plan: Plan, merged: int = 0, subgroups: Sequence[int] = ()
+) -> Handle:
+    """Make a kernel of the function's forall, with a workgroup for each iteration.
+
+    A forall of more than three dimensions has `merged` further ones in z. If there are several
+    foralls, `subgroups` has the size of each one's workgroups. Returns the module.
     """
+    subgroups = subgroups or [plan.subgroups]
     # gpu.map_forall_to_blocks would be shorter, but it enforces CUDA's limits on the grid.
-    grid = loop.loop_forall_to_parallel([any_op()], only(match(function, "scf.forall")))
+    for forall in split(match(function, "scf.forall"), len(subgroups)):
+        loop.loop_forall_to_parallel([any_op()], forall)
     if merged:
         groups = [",".join(map(str, range(merged + 1))), merged + 1, merged + 2]
         options = " ".join(f"collapsed-indices-{at}={each}" for at, each in enumerate(groups))
         function = run_passes(function, f"test-scf-parallel-loop-collapsing {options}")
-        grid = match(function, "scf.parallel")
+    grid = match(function, "scf.parallel")
     same = "map = (d0) -> (d0), bound = (d0) -> (d0)"
     axes = [f"#gpu.loop_dim_map<processor = block_{axis}, {same}>" for axis in plan.grid_axes]
     annotate(grid, "mapping", ir.Attribute.parse(f"[{', '.join(axes)}]"))
     function = run_passes(function, "convert-parallel-loops-to-gpu")
-    launch = match(function, "gpu.launch")
-    xegpu.SetGPULaunchThreadsOp(launch, [plan.subgroups * LANES, 1, 1])
+    launches = split(match(function, "gpu.launch"), len(subgroups))
+    for launch, count in zip(launches, subgroups, strict=True):
+        xegpu.SetGPULaunchThreadsOp(launch, [count * LANES, 1, 1])
     return outline_launch(function, plan)
 
 
 def outline_launch(function: Handle, plan: Plan) -> Handle:
-    """Make a kernel of the function's one gpu.launch. Returns the module."""
+    """Make a kernel of each gpu.launch in the function. Returns the module."""
     function = clean_up_vectors(run_passes(function, "lower-affine"))
     function = run_passes(function, "gpu-launch-sink-index-computations")
     transform.apply_dce(function)
@@ -54,7 +65,7 @@ def outline_launch(function: Handle, plan: Plan) -> Handle:
 
     options = {"chip": plan.chip}
     if plan.function:
-        options["module"] = f"^{re.escape(plan.function)}_kernel$"
+        options["module"] = f"^{re.escape(plan.function)}_kernel(_[0-9]+)?$"
     return transform.apply_registered_pass(any_op(), module, "xevm-attach-target", options=options)
 
 

@@ -56,14 +56,11 @@ def require_top_level(module: ir.Module, name: str) -> None:
         raise UnsupportedError(f"@{name} is in a nested module; give that module alone")
 
 
-def device_work_beside(module: ir.Module, name: str) -> str | None:
-    """A function tied to `name` by calls that holds more than the last stage can convert."""
-    related = connected_to(module, name) - {name}
-    for symbol, root in symbols_of(module).items():
-        names = [op.name for op in find(root)] if symbol in related else []
-        if names and (has_tensors(root) or any(each.startswith("linalg.") for each in names)):
-            return symbol
-    return None
+def is_device_work(root: ir.Operation) -> bool:
+    """Whether it is a kernel, or holds what is yet to become one. The last stage takes neither."""
+    names = {op.name for op in find(root)}
+    is_linalg = any(name.startswith("linalg.") for name in names)
+    return is_linalg or has_tensors(root) or not names.isdisjoint(("gpu.module", "gpu.launch"))
 
 
 def has_tensors(root: ir.Operation) -> bool:

@@ -152,7 +152,7 @@ class _DataSet:
             compare_with_module(self.payload, self.inputs, observed, failed, tally)
         elif self.payload.source:
             tally.remarks.append(
-                "the module is too large to interpret, so each kernel was compared with its spec only"
+                "the module is too large to interpret, so each kernel was held to its spec only"
             )
         if self._spots and is_faithful:
             tally.faults += self._spots.faults

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from xeschedule.program.dtypes import ITEM_BYTES
 from xeschedule.program.expr import Expr, collect, substitute
-from xeschedule.program.indices import Axis, Index, as_expr, as_index, dot
+from xeschedule.program.indices import Axis, Index, as_expr, as_index
 from xeschedule.program.loops import Fold, Load, Reduce, reductions_in
 from xeschedule.program.shapes import static, typical
 from xeschedule.program.spec import KernelSpec, points
@@ -40,11 +40,6 @@ class Pattern:
     inner: str  # the innermost axis of the longest reduction, or ""
     inner_size: int
     is_reorderable: bool  # whether it reduces, and only in ways that allow any order
-
-
-def address_of(load: Load, spec: KernelSpec) -> Index:
-    view = spec.views[load.source]
-    return view.offset + dot(load.indices, view.strides)
 
 
 def terms_of(reduction: Reduce | Fold) -> int:
@@ -86,7 +81,7 @@ def pattern_of(spec: KernelSpec) -> Pattern:
 
 
 def _access(load: Load, spec: KernelSpec) -> Access:
-    address = as_expr(address_of(load, spec))
+    address = as_expr(spec.address_of(load))
     axes = [each for each in address.free if isinstance(each, Axis)]
     # A third of the way along, an index is clear of a pad's edges and of the seam between halves.
     inside = {axis: max(static(axis.size) - 1, 0) // 3 for axis in axes}

@@ -1,4 +1,4 @@
-"""The estimated time of a generic kernel. The coefficients are assumed, not fitted to a device."""
+"""The estimated time of a generic kernel."""
 
 from __future__ import annotations
 
@@ -7,7 +7,16 @@ import math
 import numpy as np
 
 from xeschedule.kinds.generic.accesses import Access, Pattern, pattern_of
-from xeschedule.kinds.kind import LAUNCH_SECONDS, Estimate
+from xeschedule.kinds.kind import LAUNCH_SECONDS
+from xeschedule.kinds.lane_cost import (
+    LANE_OPS,
+    LATENCY_CYCLES,
+    LIVE_BYTES,
+    MESSAGE_CYCLES,
+    SHUFFLE_OPS,
+    STEP_OPS,
+    instructions_of,
+)
 from xeschedule.params.space import Floats, Space
 from xeschedule.program.expr import collect
 from xeschedule.program.indices import Axis
@@ -21,15 +30,6 @@ from xeschedule.targets import (
     THREADS_PER_ENGINE,
     Target,
 )
-
-LATENCY_CYCLES = 500  # of a load from memory; the loads of one step overlap
-MESSAGE_CYCLES = 2  # of a core's load and store unit, besides one for each cache line
-MATH_OPS = 8  # that a function of the math dialect counts as
-LANE_OPS = 24  # to find a lane's tile
-STEP_OPS = 6  # to go round a loop
-SHUFFLE_OPS = 12  # to combine a subgroup's lanes
-LIVE_BYTES = 384  # that a lane holds in registers without spilling
-OVERLAP = 0.9  # the share of the lesser terms that hides behind the largest
 
 
 def terms_of(spec: KernelSpec, space: Space, target: Target) -> dict[str, Floats]:
@@ -74,20 +74,6 @@ def terms_of(spec: KernelSpec, space: Space, target: Target) -> dict[str, Floats
     }
 
 
-def total_of(terms: dict[str, Floats]) -> Floats:
-    work = np.stack([seconds for name, seconds in terms.items() if name != "launch"])
-    return terms["launch"] + OVERLAP * work.max(axis=0) + (1 - OVERLAP) * work.sum(axis=0)
-
-
-def estimate(spec: KernelSpec, point: Space, target: Target) -> Estimate:
-    columns = terms_of(spec, point, target)
-    terms, seconds = {name: float(x[0]) for name, x in columns.items()}, float(total_of(columns)[0])
-    bound = max(terms, key=terms.__getitem__)
-    return Estimate(
-        seconds, spec.flops / seconds / 1e12, spec.bytes_moved / seconds / 1e9, bound, terms
-    )
-
-
 def _messages(
     access: Access, pattern: Pattern, tile: dict[str, Floats], lanes: Floats
 ) -> tuple[Floats, Floats, Floats]:
@@ -123,4 +109,4 @@ def _ops(spec: KernelSpec, is_reduced: bool) -> int:
         for op in collect(Op, *spec.results)
         if is_reduced == (points(*(x for x in op.free - own if isinstance(x, Axis))) > 1)
     )
-    return sum(MATH_OPS if op.name.startswith("math.") else 1 for op in chosen)
+    return instructions_of(chosen)

@@ -2,33 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 from mlir import ir
-from mlir.dialects import arith, gpu, scf
+from mlir.dialects import arith, gpu
 
-from xeschedule.mlir_support import element_type, index_constant
+from xeschedule.mlir_support import index_constant
 from xeschedule.program.expr import Expr, post_order
 from xeschedule.program.indices import Axis, as_expr
 from xeschedule.program.loops import Carry, Fold, Load, Reduce, neutral
+from xeschedule.schedule.flat import Body, Known, Values, for_loop
 from xeschedule.schedule.llvm22.lane_reductions import reduce_lanes
-from xeschedule.schedule.scalars import combine, constant, emit
+from xeschedule.schedule.scalars import combine, emit
 
-Known = Mapping[Expr, ir.Value]
-Values = list[ir.Value]
-Body = Callable[[ir.Value, Values], Values]  # from a loop's index and its values to the next ones
 UNROLLED = "xeschedule.unrolled"  # marks the loop over the terms of one step
-
-
-def from_memory(value: ir.Value, dtype: str) -> ir.Value:
-    """A boolean is stored as a byte."""
-    if dtype != "i1":
-        return value
-    return arith.cmpi(arith.CmpIPredicate.ne, value, constant(value.type, 0))
-
-
-def to_memory(value: ir.Value) -> ir.Value:
-    return arith.extui(element_type("i8"), value) if str(value.type) == "i1" else value
 
 
 def loop_bounds(axis: Axis, step: int) -> list[Expr]:
@@ -108,18 +95,18 @@ class Elements:
         def one_step(number: ir.Value, carried: Values) -> Values:
             first, count = arith.muli(number, width := index_constant(self.step)), width
             term: Body = lambda offset, values: at(arith.addi(first, offset), values)  # noqa: E731
-            return _loop(zero, count, 1, carried, term, UNROLLED)
+            return for_loop(zero, count, 1, carried, term, UNROLLED)
 
         zero = index_constant(0)
         if inner:
-            return _loop(zero, size, 1, inits, at)
+            return for_loop(zero, size, 1, inits, at)
         lane = gpu.lane_id(upper_bound=lanes) if lanes > 1 else zero
         if self.step == 1 or steps == 0:
-            return _loop(lane, size, lanes, inits, at)
-        values = _loop(lane, whole, lanes, inits, one_step)
+            return for_loop(lane, size, lanes, inits, at)
+        values = for_loop(lane, whole, lanes, inits, one_step)
         if steps * self.step == axis.size:
             return values
-        return _loop(arith.addi(done, lane), size, lanes, values, at)
+        return for_loop(arith.addi(done, lane), size, lanes, values, at)
 
 
 def _down_to_reductions(roots: Sequence[Expr], known: Known) -> list[Expr]:
@@ -127,14 +114,3 @@ def _down_to_reductions(roots: Sequence[Expr], known: Known) -> list[Expr]:
         return () if expr in known or isinstance(expr, Reduce | Fold) else expr.operands
 
     return list(post_order(roots, inside))
-
-
-def _loop(
-    start: ir.Value, end: ir.Value, step: int, inits: Values, body: Body, mark: str = ""
-) -> Values:
-    loop = scf.ForOp(start, end, index_constant(step), inits)
-    if mark:
-        loop.attributes[mark] = ir.UnitAttr.get()
-    with ir.InsertionPoint(loop.body):
-        scf.YieldOp(body(loop.induction_variable, list(loop.inner_iter_args)))
-    return list(loop.results)

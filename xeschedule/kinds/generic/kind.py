@@ -12,6 +12,7 @@ from xeschedule.kinds.generic.match import match_generic
 from xeschedule.kinds.generic.parts import in_parts
 from xeschedule.kinds.generic.tiling import tiling_of
 from xeschedule.kinds.kind import Estimate, Kind, Triple
+from xeschedule.kinds.lane_cost import estimate_of, total_of
 from xeschedule.params.record import Params
 from xeschedule.params.space import Floats, Space
 from xeschedule.payloads.graph import Computed
@@ -21,7 +22,6 @@ from xeschedule.program.indices import Axis
 from xeschedule.program.loops import Load, Reduce, reductions_in
 from xeschedule.program.ops import Op
 from xeschedule.program.program import Program
-from xeschedule.program.shapes import delinearize, static
 from xeschedule.program.spec import KernelSpec
 from xeschedule.schedule.plan import Plan
 from xeschedule.targets import Target
@@ -75,12 +75,12 @@ class GenericKind(Kind):
         return rules.legal_space(spec, pinned, (256, 128, 64, 32))
 
     def seconds(self, spec: KernelSpec, space: Space, target: Target) -> Floats:
-        return cost.total_of(cost.terms_of(spec, space, target))
+        return total_of(cost.terms_of(spec, space, target))
 
     def estimate(
         self, spec: KernelSpec, params: Params, target: Target, spill_bytes: int | None = None
     ) -> Estimate:
-        return cost.estimate(spec, Space.of(KEYS, [params]), target)
+        return estimate_of(spec, cost.terms_of(spec, Space.of(KEYS, [params]), target))
 
     def expand(self, spec: KernelSpec, params: Params) -> Program | None:
         return in_parts(spec, params)
@@ -103,10 +103,6 @@ class GenericKind(Kind):
     def tile_of(
         self, spec: KernelSpec, params: Params, group: Triple
     ) -> Mapping[str, slice] | None:
-        if in_parts(spec, params):
-            return None
-        tiling = tiling_of(spec, params)
-        place = map(static, delinearize(group[0], tiling.grid))
-        spans = zip(tiling.axes, place, tiling.workgroup, strict=True)
-        tile = {axis.name: slice(at * size, (at + 1) * size) for axis, at, size in spans}
-        return {axis.name: tile.get(axis.name, slice(0, axis.size)) for axis in spec.axes}
+        return (
+            None if in_parts(spec, params) else tiling_of(spec, params).tile_of(group[0], spec.axes)
+        )

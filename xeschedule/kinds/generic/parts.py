@@ -5,7 +5,7 @@ from __future__ import annotations
 from xeschedule.kinds.generic.knobs import KIND
 from xeschedule.params.record import Params
 from xeschedule.program.buffers import Buffer
-from xeschedule.program.expr import Expr, rewrite, substitute, substitute_all
+from xeschedule.program.expr import Expr, substitute, substitute_all
 from xeschedule.program.indices import Axis, Index, as_expr
 from xeschedule.program.loops import Load, Reduce, neutral, reduce, reductions_in
 from xeschedule.program.program import Program
@@ -28,15 +28,7 @@ def in_parts(spec: KernelSpec, params: Params) -> Program | None:
     axis = divisible_axis(spec)
     if axis is None or params.k_parts == 1:
         return None
-
-    def on_buffer(expr: Expr) -> Expr:
-        if not isinstance(expr, Load):
-            return expr
-        return Load(
-            Operand(str(expr.source), _as_read(spec.views[expr.source])), expr.dtype, expr.indices
-        )
-
-    stores, results = rewrite(spec.stores, on_buffer), rewrite(spec.results, on_buffer)
+    stores, results = spec.on_buffers(spec.stores), spec.on_buffers(spec.results)
     (total,) = reductions_in(*results)
     assert isinstance(total, Reduce)
     step = params.lane_k if axis == total.axes[-1] else 1
@@ -62,8 +54,3 @@ def in_parts(spec: KernelSpec, params: Params) -> Program | None:
     first = Dispatch.of(KIND, axes, [partial], [each_part])
     second = Dispatch.of(KIND, spec.axes, stores, substitute_all(results, {total: whole}))
     return Program("", {PARTIALS: buffer}, (first, second))
-
-
-def _as_read(view: View) -> View:
-    """`Dispatch.of` works out the access anew."""
-    return View(view.dtype, view.shape, view.strides, view.offset)

@@ -4,15 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from xeschedule.kinds.generic.tiling import Tiling
-from xeschedule.program.indices import Symbol
-from xeschedule.schedule.plan import Plan
+from xeschedule.schedule.lanes import LanePlan
 
 WHOLE = "xeschedule.whole"  # marks the linalg op of a lane's tile that no edge cuts short
 
 
 @dataclass(frozen=True, kw_only=True)
-class GenericPlan(Plan):
-    tiling: Tiling
-    symbols: tuple[Symbol, ...]
+class GenericPlan(LanePlan):
     lane_k: int

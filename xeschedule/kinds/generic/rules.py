@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from xeschedule.kinds.generic.accesses import pattern_of
 from xeschedule.kinds.generic.knobs import KEYS, KNOBS
 from xeschedule.kinds.generic.parts import divisible_axis
+from xeschedule.params.knobs import not_a_power, powers_of_two
 from xeschedule.params.space import Space
 from xeschedule.program.expr import walk
 from xeschedule.program.shapes import typical
@@ -23,17 +24,9 @@ LEAST_TERMS = 8  # of a lane, in each part of a reduction
 def violations(given: Mapping[str, int]) -> list[str]:
     """They hold for every kernel, so one file serves a whole model: a knob that a kernel has no
     use for, such as auto_k_lanes where nothing is reduced, has no effect on it."""
-    found = []
-    for knob in (each for each in KNOBS if each.name in given):
-        value = given[knob.name]
-        allowed = (1, LANES) if knob.name == "auto_k_lanes" else _powers(knob.low, knob.high)
-        if value not in allowed:
-            near = sorted(sorted(allowed, key=lambda each: abs(each - value))[:2])
-            rule = f"1 or {LANES}" if knob.name == "auto_k_lanes" else "a power of two"
-            found.append(
-                f"{knob.name}={value} is not {rule} from {knob.low} to {knob.high} "
-                f"(try {near[0]} or {near[1]})"
-            )
+    found = [line for knob in KNOBS if (line := not_a_power(knob, given))]
+    if given.get("auto_k_lanes") in (2, 4, 8):
+        found.append(f"auto_k_lanes={given['auto_k_lanes']} must be 1 or {LANES}")
     rows, columns, terms = (given.get(key, 1) for key in TILE)
     if given.get("auto_k_lanes", 1) > 1 and rows * columns > 1:
         found.append(
@@ -53,11 +46,17 @@ def legal_space(spec: KernelSpec, pinned: Mapping[str, int], wg_lanes: tuple[int
     widest = LANE_MESSAGE_BYTES // min(access.item for access in pattern.accesses)
     has_rows = pattern.is_transposing or pattern.terms > 0
     choices = {
-        "auto_lane_d0": _powers(1, min(pattern.sizes.get(pattern.rows, 1), 16 if has_rows else 2)),
-        "auto_lane_d1": _powers(1, min(pattern.sizes.get(pattern.columns, 1), max(widest, 8))),
-        "auto_lane_k": _powers(1, min(pattern.inner_size, max(widest, 4))),
+        "auto_lane_d0": powers_of_two(
+            1, min(pattern.sizes.get(pattern.rows, 1), 16 if has_rows else 2)
+        ),
+        "auto_lane_d1": powers_of_two(
+            1, min(pattern.sizes.get(pattern.columns, 1), max(widest, 8))
+        ),
+        "auto_lane_k": powers_of_two(1, min(pattern.inner_size, max(widest, 4))),
         "auto_k_lanes": (1, LANES) if pattern.is_reorderable else (1,),
-        "auto_k_parts": _powers(1, min(typical(axis.size) // LEAST_TERMS, 4096) if axis else 1),
+        "auto_k_parts": powers_of_two(
+            1, min(typical(axis.size) // LEAST_TERMS, 4096) if axis else 1
+        ),
         "auto_wg_lanes": wg_lanes,
     }
     most = max(widest, MOST_OPS // sum(1 for _ in walk(spec.results)))
@@ -76,7 +75,3 @@ def _is_legal(point: Mapping[str, int]) -> bool:
     rows, columns, terms = (point[key] for key in TILE)
     is_shared = point["auto_k_lanes"] > 1
     return rows * columns * terms <= MOST_UNROLLED and not (is_shared and rows * columns > 1)
-
-
-def _powers(low: int, high: int) -> tuple[int, ...]:
-    return tuple(2**n for n in range(max(high, 1).bit_length()) if 2**n >= low)

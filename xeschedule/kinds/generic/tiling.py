@@ -3,42 +3,18 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 
 from xeschedule.kinds.generic.accesses import Pattern, pattern_of
 from xeschedule.params.record import Params
-from xeschedule.program.indices import Axis, Size, ceil_div, limits
+from xeschedule.program.indices import Axis, limits
 from xeschedule.program.spec import KernelSpec
+from xeschedule.schedule.lane_tiling import MOST_MAPPED, LaneTiling
 from xeschedule.targets import LANES, LINE_BYTES
 
-MOST_MAPPED = 10  # dimensions of a forall; a lane loops over any further axes
 UNIT = Axis("unit", 1)  # stands in where a result has no axis
 
 
-@dataclass(frozen=True)
-class Tiling:
-    """Each tuple has an entry for each of `axes`, which end with the rows and the columns."""
-
-    serial: tuple[Axis, ...]
-    axes: tuple[Axis, ...]
-    lane: tuple[int, ...]  # a lane's tile
-    counts: tuple[int, ...]  # of those tiles in a workgroup's
-    k_lanes: int  # that work on each of them together
-
-    @property
-    def workgroup(self) -> tuple[int, ...]:
-        return tuple(size * count for size, count in zip(self.lane, self.counts, strict=True))
-
-    @property
-    def grid(self) -> tuple[Size, ...]:
-        return tuple(ceil_div(a.size, n) for a, n in zip(self.axes, self.workgroup, strict=True))
-
-    @property
-    def subgroups(self) -> int:
-        return -(-math.prod(self.counts) * self.k_lanes // LANES)
-
-
-def tiling_of(spec: KernelSpec, params: Params) -> Tiling:
+def tiling_of(spec: KernelSpec, params: Params) -> LaneTiling:
     """A tile is cut down to an axis that is shorter."""
     pattern = pattern_of(spec)
     ranks = {pattern.rows: 1, pattern.columns: 2}
@@ -49,7 +25,7 @@ def tiling_of(spec: KernelSpec, params: Params) -> Tiling:
     k_lanes = params.k_lanes if pattern.is_reorderable else 1
     needed = [-(-pattern.sizes.get(a.name, 1) // n) for a, n in zip(axes, lane, strict=True)]
     counts = lane_counts(pattern, needed, lane[-1], params.wg_lanes // k_lanes)
-    return Tiling(tuple(ordered[:-MOST_MAPPED]), tuple(axes), tuple(lane), counts, k_lanes)
+    return LaneTiling(tuple(ordered[:-MOST_MAPPED]), tuple(axes), tuple(lane), counts, k_lanes)
 
 
 def lane_counts(pattern: Pattern, needed: list[int], columns: int, room: int) -> tuple[int, ...]:

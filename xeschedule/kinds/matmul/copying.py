@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from xeschedule.kinds.matmul.contraction import KIND, contraction_of
 from xeschedule.program.buffers import Buffer
-from xeschedule.program.expr import Expr, rewrite
+from xeschedule.program.expr import substitute
 from xeschedule.program.loops import Load
 from xeschedule.program.program import Program
 from xeschedule.program.shapes import shape_of, static
@@ -22,18 +22,10 @@ def with_copy_of_a(spec: KernelSpec) -> Program:
     if (pitch := least_pitch(columns, a.dtype, m.size if batch else 0)) > columns:
         copy = copy.padded(columns, pitch)
     turned = Load(Operand(copy.name, View.dense(a.dtype, copy.allocated_shape)), a.dtype, axes)
-
-    def on_buffers(expr: Expr) -> Expr:
-        if not isinstance(expr, Load):
-            return expr
-        return Load(Operand(str(expr.source), spec.views[expr.source]), expr.dtype, expr.indices)
-
-    stores, results = (
-        rewrite(each, lambda expr: turned if expr == a else on_buffers(expr))
-        for each in (spec.stores, spec.results)
-    )
+    a, *stores, result = spec.on_buffers([a, *spec.stores, *spec.results])
+    results = [substitute(result, {a: turned})]
     dispatches = (
-        Dispatch.of("generic", axes, [turned], [on_buffers(a)]),
+        Dispatch.of("generic", axes, [turned], [a]),
         Dispatch.of(KIND, spec.axes, stores, results, spec.attributes),
     )
     return Program("", {copy.name: copy}, dispatches)

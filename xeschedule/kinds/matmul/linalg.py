@@ -19,7 +19,7 @@ from xeschedule.program.loops import Load
 from xeschedule.program.ops import is_op
 from xeschedule.program.shapes import Shape, shape_of
 from xeschedule.program.spec import KernelSpec, View
-from xeschedule.schedule.memrefs import DYNAMIC, memref_type
+from xeschedule.schedule.memrefs import DYNAMIC, iterators, memref_type, projections
 from xeschedule.schedule.scalars import constant, emit
 
 COORDINATE = "xeschedule.axis"  # on the cast of a loop's index, or of a symbol: its name
@@ -169,7 +169,7 @@ class _Builder:
         *batch, m, n, k = loops = [*self.axes(self.matmul.out), *self.matmul.total.axes]
         axes = [[*batch, m, k][-a.type.rank :], [*batch, k, n][-b.type.rank :], loops[:-1]]
         op = linalg.batch_matmul if len(batch) == 1 else linalg.contract
-        return op(a, b, outs=[init], indexing_maps=[_projection(loops, each) for each in axes])
+        return op(a, b, outs=[init], indexing_maps=projections(loops, axes))
 
     def epilogue(self, total: ir.Value, inputs: Sequence[ir.Value]) -> ir.Value:
         matmul, axes = self.matmul, self.axes(self.matmul.out)
@@ -179,8 +179,8 @@ class _Builder:
             [out.type],
             [total, *inputs],
             [out],
-            ir.ArrayAttr.get([ir.AffineMapAttr.get(_projection(axes, each)) for each in maps]),
-            ir.ArrayAttr.get([ir.Attribute.parse("#linalg.iterator_type<parallel>")] * len(axes)),
+            projections(axes, maps),
+            iterators(len(axes)),
         )
         body = generic.regions[0].blocks.append(*(v.type.element_type for v in generic.operands))
         with ir.InsertionPoint(body):
@@ -193,7 +193,3 @@ class _Builder:
                 known[each].owner.attributes[COORDINATE] = ir.StringAttr.get(each.name)
             linalg.YieldOp(emit([matmul.result], known, index_type="i32"))
         return generic.result
-
-
-def _projection(loops: Sequence[Axis], axes: Sequence[Axis]) -> ir.AffineMap:
-    return ir.AffineMap.get(len(loops), 0, [ir.AffineDimExpr.get(loops.index(a)) for a in axes])

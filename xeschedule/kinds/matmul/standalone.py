@@ -7,20 +7,20 @@ from dataclasses import replace
 
 from mlir import ir
 
-from xeschedule.kinds.matmul.schedule.plain import fit_to_module, why_not_plain
+from xeschedule.kinds.matmul.schedule.chain import plan_chain
+from xeschedule.kinds.matmul.schedule.plain import fit_to_module, starts_from_generic, why_not_plain
 from xeschedule.kinds.matmul.schedule.plan import Boundary, MatmulPlan
 from xeschedule.kinds.matmul.steps import plan_matmul
-from xeschedule.mlir_support import children, find, in_context
+from xeschedule.mlir_support import in_context
 from xeschedule.params.record import Params
 from xeschedule.payloads.payload import Payload
 from xeschedule.program.program import Program
 from xeschedule.program.spec import KernelSpec
+from xeschedule.schedule.as_written import NORMALIZE, lowers_to_kernels, module_obstacles
+from xeschedule.schedule.plan import Plan
 from xeschedule.schedule.stages import position
 from xeschedule.schedule.standalone import Obstacle, missing_rewrites, refuse
 from xeschedule.schedule.symbols import (
-    connected_to,
-    device_work_beside,
-    host_arguments,
     require_top_level,
 )
 from xeschedule.targets import Target
@@ -28,21 +28,26 @@ from xeschedule.targets import Target
 
 def plan_for_payload(
     payload: Payload, params: Sequence[Params], target: Target, llvm: int, stop_at: str
-) -> MatmulPlan:
+) -> Plan:
     program = payload.program
-    spec = program.dispatches[0].spec
-    plan = replace(
-        plan_matmul(spec, params[0], program.name, target, keep_unit_batch=True), llvm=llvm
-    )
-    refuse(plan, stop_at, [*_copy_obstacles(plan), *_size_obstacles(program, plan)])
-    refuse(plan, stop_at, missing_rewrites(plan))
-    if payload.module is None or position(stop_at) == 0:
-        return plan
+    links = [
+        replace(plan_matmul(each.spec, own, program.name, target, keep_unit_batch=True), llvm=llvm)
+        for each, own in zip(program.dispatches, params, strict=True)
+    ]
+    for link in links:
+        refuse(link, stop_at, [*_copy_obstacles(link), *_size_obstacles(program, link)])
+        refuse(link, stop_at, missing_rewrites(link))
+    if payload.module is None:
+        return links[0]
     module = payload.whole_module()
+    if position(stop_at) == 0:
+        return links[0] if len(links) == 1 else plan_chain(links)
     require_top_level(module, program.name)
     with in_context(module.context):
-        plan = fit_to_module(plan, module, program.name)
-        refuse(plan, stop_at, _module_obstacles(module, program, plan))
+        links = [fit_to_module(link, module, program.name) for link in links]
+        is_chain = len(links) > 1 or starts_from_generic(module, program.name)
+        plan = plan_chain(links) if is_chain else links[0]
+        refuse(plan, stop_at, _module_obstacles(module, program, links, plan))
     return plan
 
 
@@ -61,28 +66,21 @@ def _copy_obstacles(plan: MatmulPlan) -> Iterator[Obstacle]:
         yield "auto_copy_a=1, which adds a kernel", "initial", "set it to 0"
 
 
-def _module_obstacles(module: ir.Module, program: Program, plan: MatmulPlan) -> Iterator[Obstacle]:
-    if reason := why_not_plain(module, program, plan):
-        way = "start from the function that emit --normalize --stop-at initial prints"
+def _module_obstacles(
+    module: ir.Module, program: Program, links: Sequence[MatmulPlan], plan: Plan
+) -> Iterator[Obstacle]:
+    reason, copies = why_not_plain(module, program, links), links[0].boundary is Boundary.COPIED
+    if not reason and not lowers_to_kernels(module, plan, len(links), copies):
+        reason = "ops that do not fuse into kernels of 16-bit tiles summed in f32"
+    if reason:
+        way = NORMALIZE if len(links) == 1 else "give each matmul its own function"
         yield f"@{program.name} with {reason}", "initial", way
-    # No transform op makes a gpu.alloc.
-    if plan.boundary is Boundary.COPIED or host_arguments(module, program.name):
-        yield f"@{program.name} with operands in host memory", "bufferized", "add --normalize"
-    # Upstream outlines kernels, and converts host code, only for a whole module.
-    if find(module, "gpu.launch"):
-        yield "a function beside another's gpu.launch", "bufferized", "outline that one first"
-    unrelated = len(connected_to(module, program.name)) < len(children(module))
-    if unrelated or device_work_beside(module, program.name):
-        yield "one function of several", "xevm", ""
+    yield from module_obstacles(module, program.name, copies)
 
 
 def _size_obstacles(program: Program, plan: MatmulPlan) -> Iterator[Obstacle]:
-    if len(program.dispatches) > 1:
-        yield (
-            f"a chain of {len(program.dispatches)} matmuls",
-            "initial",
-            "give each its own function",
-        )
+    if len(program.dispatches) > 1 and plan.batch_rank:
+        yield "a chain of batched matmuls", "initial", "give each its own function"
     for buffer in program.buffers.values():
         if buffer.padded_shape:
             way = f"use rows of {buffer.padded_shape[-1]} elements"

@@ -228,7 +228,9 @@ def _compare(orderings: str, x: Bounds, y: Bounds) -> Bounds:
 
 
 def _with_error(op: str, dtype: np.dtype[Any], result: Bounds, x: Bounds, *rest: Bounds) -> Bounds:
-    error, underflow = (_F64_ERROR, _F64_UNDERFLOW) if dtype == float else (_F32_ERROR, _UNDERFLOW)
+    error, underflow = (
+        (_F64_ERROR, _F64_UNDERFLOW) if dtype == np.float64 else (_F32_ERROR, _UNDERFLOW)
+    )
     relative = max(error, 2 * float(ml_dtypes.finfo(dtype).eps))
     absolute: Any = error if op in _ABSOLUTE_ERROR else underflow
     if op == "math.fma":  # NumPy rounds the product, and a device may.

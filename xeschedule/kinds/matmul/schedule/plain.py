@@ -2,37 +2,32 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from mlir import ir
 
-from xeschedule.isolation.forks import isolated
 from xeschedule.kinds.matmul.epilogue import SCALAR_OPS
 from xeschedule.kinds.matmul.problem import OUTPUT_TYPES
 from xeschedule.kinds.matmul.schedule.plan import Boundary, MatmulPlan
-from xeschedule.kinds.matmul.schedule.tensor_stages import MATMULS, NAMED_ELEMENTWISE
+from xeschedule.kinds.matmul.schedule.tensor_stages import MATMULS
 from xeschedule.mlir_support import (
     attributes_of,
     body_of,
     children,
     find,
-    new_context,
     producer,
     users,
 )
 from xeschedule.program.program import Program
+from xeschedule.program.spec import Dispatch
+from xeschedule.schedule.as_written import FRAME, NAMED_ELEMENTWISE
 from xeschedule.schedule.scalars import needs_f32
-from xeschedule.schedule.sequence import interpret, print_schedule
 from xeschedule.schedule.symbols import callers_of, has_tensors, symbols_of
 
-FRAME = (
-    "arith.constant",
-    "bufferization.materialize_in_destination",
-    "bufferization.to_tensor",
-    "func.return",
-    "tensor.empty",
-)
 LINALG = (*MATMULS, *NAMED_ELEMENTWISE, "linalg.fill", "linalg.generic", "linalg.transpose")
+# Their result is one of their operands, so it needs no rounding.
+CHOICES = ("arith.maximumf", "arith.minimumf", "arith.maxnumf", "arith.minnumf", "arith.select")
 
 
 def fit_to_module(plan: MatmulPlan, module: ir.Module, name: str) -> MatmulPlan:
@@ -64,9 +59,9 @@ def _would_change(op: ir.Operation) -> bool:
     return has_tensors(op) or any(isinstance(value.type, ir.MemRefType) for value in returns)
 
 
-def why_not_plain(module: ir.Module, program: Program, plan: MatmulPlan) -> str | None:
-    """What stands in the way, if anything."""
-    function, (dispatch,) = symbols_of(module)[program.name], program.dispatches
+def why_not_plain(module: ir.Module, program: Program, links: Sequence[MatmulPlan]) -> str | None:
+    """What stands in the way, if anything. `links` has the plan of each matmul."""
+    function = symbols_of(module)[program.name]
     for op in children(function):
         if op.name not in FRAME + LINALG:
             return f"its {op.name}"
@@ -77,6 +72,27 @@ def why_not_plain(module: ir.Module, program: Program, plan: MatmulPlan) -> str 
                 return reason
         if op.name == "arith.constant" and isinstance(op.result.type, ir.ShapedType):
             return "its embedded constants"
+    matmuls = find(function, *MATMULS)
+    if len(matmuls) != len(links) or any(map(_has_own_maps, matmuls)):
+        return "its matmul, which is not a linalg.matmul with the usual indexing"
+    transposes = sum(link.transposed(operand) for link in links for operand in "ab")
+    for op, dispatch, link in zip(matmuls, program.dispatches, links, strict=True):
+        if reason := _why_not_matmul(op, program, dispatch, link):
+            return reason
+    if len(find(function, "linalg.transpose")) != transposes:
+        return "its transpose after the matmul"
+    return None
+
+
+def starts_from_generic(module: ir.Module, name: str) -> bool:
+    """Whether an elementwise op initializes an accumulator, as one that widens a 16-bit C does."""
+    starts = (producer(op.operands[2]) for op in find(symbols_of(module)[name], *MATMULS))
+    return any(op and op.name in ("linalg.generic", *NAMED_ELEMENTWISE) for op in starts)
+
+
+def _why_not_matmul(
+    op: ir.Operation, program: Program, dispatch: Dispatch, plan: MatmulPlan
+) -> str | None:
     matmul, views = plan.contraction, zip(dispatch.buffers, dispatch.spec.views, strict=True)
     if any(program.buffers[name].shape != view.shape for name, view in views):
         return "its operands that are reshaped, or have dimensions of size 1"
@@ -85,22 +101,15 @@ def why_not_plain(module: ir.Module, program: Program, plan: MatmulPlan) -> str 
     read = [dispatch.buffers[load.source] for load in (matmul.a, matmul.b, *matmul.inputs)]
     if len(set(read)) < len(read):
         return "its argument that is read twice"
-    matmuls = find(function, *MATMULS)
-    if len(matmuls) != 1 or _has_own_maps(matmuls[0]):
-        return "its matmul, which is not a linalg.matmul with the usual indexing"
-    sources = [_source(operand) for operand in matmuls[0].operands]
-    expected = [["linalg.transpose"] if plan.transposed(each) else [] for each in "ab"]
-    if sources[:2] != expected or sources[2] not in ([], ["linalg.fill"]):
-        return "the ops before its matmul"
-    if len(find(function, "linalg.transpose")) != sum(map(len, expected)):
-        return "its transpose after the matmul"
-    if any(len(users(result)) != 1 for result in matmuls[0].results):
+    a, b, _ = (each.type.shape[-2:] for each in op.operands)
+    if (*a, b[1]) != (plan.problem.m, plan.problem.k, plan.problem.n):
+        return "its matmuls, which are not in the order of their kernels"
+    for operand, value in zip("ab", op.operands, strict=False):
+        source = producer(value)
+        if bool(source and source.name == "linalg.transpose") != plan.transposed(operand):
+            return "the ops before its matmul"
+    if matmul.result != matmul.total and any(len(users(each)) != 1 for each in op.results):
         return "the several uses of its matmul"
-    schedule = print_schedule(plan, plan.steps_between("initial", "bufferized"))
-    try:
-        isolated(_dry_run, str(module), schedule, program.name, plan.boundary)
-    except RuntimeError:
-        return "ops that do not fuse into one kernel of 16-bit tiles summed in f32"
     return None
 
 
@@ -112,7 +121,7 @@ def _why_not_as_written(op: ir.Operation) -> str | None:
         types = {str(value.type) for value in (*inner.operands, *inner.results)}
         if inner.name not in SCALAR_OPS or not types <= {*OUTPUT_TYPES, "i1"}:
             return f"its {inner.name} on {' and '.join(sorted(types))}"
-        if needs_f32(inner.name, inner.operands[0].type):
+        if inner.name not in CHOICES and needs_f32(inner.name, inner.operands[0].type):
             return f"its {inner.name} on {inner.operands[0].type}, whose rounding it would drop"
     for each in attributes_of(op).get("indexing_maps", ()):
         axes = [axis.position for axis in each.value.results if isinstance(axis, ir.AffineDimExpr)]
@@ -129,21 +138,3 @@ def _has_own_maps(matmul: ir.Operation) -> bool:
     maps = [each.value.results for each in matmul.attributes["indexing_maps"]]
     axes = ["".join(loops[ir.AffineDimExpr(axis).position] for axis in each) for each in maps]
     return [each.removeprefix("b") for each in axes] != ["mk", "kn", "mn"]
-
-
-def _source(value: ir.Value) -> list[str]:
-    """The linalg ops between an argument and `value`."""
-    op = producer(value)
-    return [op.name, *_source(op.operands[0])] if op and op.name in LINALG else []
-
-
-def _dry_run(payload: str, schedule: str, name: str, boundary: Boundary) -> None:
-    """Raises unless all of the function's work ends up in one forall, with one store."""
-    with new_context():
-        interpret(ir.Module.parse(schedule), module := ir.Module.parse(payload))
-        function = symbols_of(module)[name]
-        (forall,) = find(function, "scf.forall")
-        scope = forall if boundary is Boundary.COPIED else function
-        stray = find(scope, "memref.alloc", "memref.copy")
-        if stray or len(find(forall, "vector.transfer_write")) != 1:
-            raise ValueError("not fused")

@@ -10,6 +10,7 @@ from xeschedule.kinds.matmul.problem import INPUT_TYPES
 from xeschedule.kinds.matmul.schedule.guards import check_operands
 from xeschedule.kinds.matmul.schedule.plan import Boundary, MatmulPlan
 from xeschedule.mlir_support import element_type
+from xeschedule.schedule.as_written import NAMED_ELEMENTWISE
 from xeschedule.schedule.handles import (
     Handle,
     any_op,
@@ -22,13 +23,9 @@ from xeschedule.schedule.handles import (
     operand_of,
     run_passes,
 )
+from xeschedule.schedule.steps import vectorize_ops
 
 MATMULS = ("linalg.matmul", "linalg.batch_matmul")
-NAMED_ELEMENTWISE = (
-    *(f"linalg.{name}" for name in ("broadcast", "elementwise", "map", "add", "sub", "mul", "div")),
-    *(f"linalg.{name}" for name in ("max", "min", "negf", "exp", "log", "tanh", "erf", "powf")),
-    *(f"linalg.{name}" for name in ("abs", "ceil", "floor", "sqrt", "rsqrt", "square", "select")),
-)
 
 
 def tile(module: Handle, plan: MatmulPlan) -> Handle:
@@ -46,8 +43,7 @@ def tile(module: Handle, plan: MatmulPlan) -> Handle:
     function = function_of(module, plan, *matmuls)
     if plan.boundary is Boundary.COPIED:
         _copy_arguments(function, plan)
-    structured.structured_generalize(any_op(), match(function, *NAMED_ELEMENTWISE))
-    function = run_passes(function, "convert-elementwise-to-linalg", "linalg-fuse-elementwise-ops")
+    function = fuse_elementwise(function)
 
     # What is left of the epilogue is one generic, or none.
     chain = transform.merge_handles(
@@ -70,18 +66,31 @@ def tile(module: Handle, plan: MatmulPlan) -> Handle:
     return module
 
 
+def fuse_elementwise(function: Handle) -> Handle:
+    structured.structured_generalize(any_op(), match(function, *NAMED_ELEMENTWISE))
+    return run_passes(function, "convert-elementwise-to-linalg", "linalg-fuse-elementwise-ops")
+
+
 def tile_k(module: Handle, plan: MatmulPlan) -> Handle:
     """Make a plain matmul of each workgroup's, and tile it along K."""
-    params, function = plan.params, function_of(module, plan, *MATMULS)
+    function = function_of(module, plan, *MATMULS)
     if plan.batch_rank:
         function = _drop_batch_dimensions(function, plan)
-    tiled = structured.TileUsingForOp(match(function, "linalg.matmul"), sizes=[0, 0, params.k])
+    add_k_loop(function, plan)
+    fold_empty_tensors(function)
+    return module
+
+
+def add_k_loop(scope: Handle, plan: MatmulPlan) -> None:
+    tiled = structured.TileUsingForOp(match(scope, "linalg.matmul"), sizes=[0, 0, plan.params.k])
     if plan.problem.transpose_a or plan.problem.transpose_b:
-        transform.apply_dce(function)
-        structured.FuseIntoContainingOp(match(function, "linalg.transpose"), tiled.loops[0])
+        transform.apply_dce(scope)
+        structured.FuseIntoContainingOp(match(scope, "linalg.transpose"), tiled.loops[0])
+
+
+def fold_empty_tensors(function: Handle) -> None:
     apply_patterns(function, tensor.apply_patterns_tensor_fold_tensor_empty)
     clean_up(function)
-    return module
 
 
 def _linalg_ops(function: Handle) -> Handle:
@@ -97,7 +106,7 @@ def _copy_arguments(function: Handle, plan: MatmulPlan) -> None:
             structured.structured_promote_tensor(operand_of(op, operand))
 
 
-def _vectorize_whole_tiles(function: Handle, plan: MatmulPlan) -> None:
+def vectorize_whole_tiles(function: Handle, plan: MatmulPlan) -> None:
     """Fails on any other, since layouts that do not fit abort LLVM or silently lose stores."""
     m, n, k = plan.params.wg_d0, plan.params.wg_d1, plan.params.k
 
@@ -111,7 +120,7 @@ def _vectorize_whole_tiles(function: Handle, plan: MatmulPlan) -> None:
     why = f"needs a 16-bit matmul into f32 that {m}x{n}x{k} divides; else use xs.lower"
     with ir.Location.name(why):
         only(transform.merge_handles([function, match(function, "affine.min")]))  # no partial tile
-        _vectorize(match(function, *MATMULS), create_named_contraction=True)
+        vectorize_ops(match(function, *MATMULS), create_named_contraction=True)
         only(transform.merge_handles([whole(dtype) for dtype in INPUT_TYPES]))
 
 
@@ -137,15 +146,15 @@ def vectorize(module: Handle, plan: MatmulPlan) -> Handle:
     cannot convert.
     """
     function = function_of(module, plan, *MATMULS)
-    _vectorize_whole_tiles(function, plan)
-    _vectorize(_linalg_ops(function))
+    vectorize_whole_tiles(function, plan)
+    vectorize_the_rest(function)
+    return module
+
+
+def vectorize_the_rest(function: Handle) -> None:
+    vectorize_ops(_linalg_ops(function))
     function = clean_up_vectors(function)
     loop.loop_hoist_loop_invariant_subsets(match(function, "scf.for"))
     function = clean_up_vectors(function)
     apply_patterns(function, vector.apply_patterns_vector_transfer_permutation_patterns)
     clean_up_vectors(function)
-    return module
-
-
-def _vectorize(ops: Handle, **options: bool) -> None:
-    structured.structured_vectorize(ops, [], static_vector_sizes=[], scalable_sizes=[], **options)
