@@ -1,4 +1,4 @@
-"""Count the K loop of our default kernel beside oneDNN's, on a B580 in f16.
+"""Count the K loop of our default kernel beside oneDNN's, on a B580.
 
     python -m venv V && V/bin/pip install onednn==2026.1.0
     python benchmarks/onednn.py --library V/lib/libdnnl.so.3 [PATTERN ...]
@@ -32,6 +32,7 @@ TARGET = TARGETS["b580"]
 LAYOUTS = ("NN", "NT", "TN")
 # N and K in Llama-3-8B: q and o, k and v, gate and up, down.
 WEIGHTS = ((4096, 4096), (1024, 4096), (14336, 4096), (4096, 14336))
+INTEGERS, QUANTIZED = "i8-i8-i32", "f16-u4-f16"
 WEIGHTS_OF_A_DPAS = DPAS_N * DPAS_K
 
 
@@ -47,9 +48,10 @@ class Case:
         return f"{self.m}x{self.n}x{self.k}_{self.layout}_{self.types}"
 
     def problem(self):
-        dtype, _, out_dtype = self.types.split("-")
+        dtype, b, out_dtype = self.types.split("-")
         transpose_a, transpose_b = (letter == "T" for letter in self.layout)
         options = {"transpose_a": transpose_a, "transpose_b": transpose_b, "accumulate": False}
+        options["weights"] = None if b == dtype else b
         return Matmul(self.m, self.n, self.k, dtype=dtype, out_dtype=out_dtype, **options)
 
 
@@ -60,6 +62,8 @@ CASES = [
     *(Case(8, n, k, layout) for n, k in WEIGHTS[::2] for layout in LAYOUTS),
     # A single row is the same whether it is transposed or not.
     *(Case(1, n, k, layout) for n, k in WEIGHTS for layout in LAYOUTS[:2]),
+    *(Case(4096, 4096, 4096, layout, INTEGERS) for layout in LAYOUTS[:2]),
+    *(Case(m, n, k, "NT", QUANTIZED) for m in (1, 2048) for n, k in WEIGHTS[::2]),
 ]
 KEPT = {"auto_keep_descriptors": 1}
 # The most that each may count, as a multiple of oneDNN's.
@@ -69,6 +73,8 @@ GOALS = [
     (Case(4096, 4096, 4096, "NT"), {}, 1.0),
     (Case(4096, 4096, 4096, "TN"), {}, 1.1),
     (Case(1, 4096, 4096, "NT"), {}, 1.0),
+    (Case(4096, 4096, 4096, "NN", INTEGERS), {}, 1.4),
+    (Case(1, 4096, 4096, "NT", QUANTIZED), {}, 1.0),
 ]
 MEAN_GOAL = 0.9
 
@@ -82,14 +88,18 @@ class Counted:
     subgroups: int  # in flight
 
 
-def counted(case, loop, tiling, rows, subgroups, outside=0.0):
-    """`rows` is the subgroup's tile along M, and `outside` what other kernels add to a DPAS."""
+def counted(case, loop, tiling, rows, subgroups, outside=0.0, useful=1.0):
+    """`rows` is the subgroup's tile along M, and `outside` what other kernels add to a DPAS.
+
+    Only the part `useful` of the DPAS multiply weights. The rest count as other instructions.
+    """
     products = [each for each in loop if each.opcode == "dpas"]
     sizes = [loaded_bytes(each) for each in loop if each.text.startswith("send.ugm")]
-    instructions, units = len(loop) + (outside - 1) * len(products), len(products)
+    instructions, units = len(loop) + (outside - useful) * len(products), useful * len(products)
     if case.m <= DPAS_M:
-        instructions += len(products)
-        units = sum(int(re.match(r"dpas\.\d+x(\d+)", each.text)[1]) for each in products) / rows
+        instructions += units
+        heights = (int(re.match(r"dpas\.\d+x(\d+)", each.text)[1]) for each in products)
+        units = useful * sum(heights) / rows
     return Counted(
         tiling, instructions / units, sum(sizes) / units, sizes.count(0) / units, subgroups
     )
@@ -128,7 +138,9 @@ def count_ours(case, params):
     in_flight = min(math.prod(launch.global_size) // LANES, TARGET.cores * MAX_SUBGROUPS[p.grf])
     loop = k_loop([native.assembly])
     rows = int(re.search(r"dpas\.\d+x(\d+)", native.assembly)[1]) * p.sg_d0 // DPAS_M
-    return counted(case, loop, tiling, rows, in_flight, outside), native.stats.scratch_bytes
+    # With 4-bit weights, each row of DPAS has one more, which takes off their zero.
+    useful = p.sg_d1 / (p.sg_d1 + DPAS_N) if case.types == QUANTIZED else 1
+    return counted(case, loop, tiling, rows, in_flight, outside, useful), native.stats.scratch_bytes
 
 
 def count_onednn(case, library, cache):
@@ -188,7 +200,7 @@ def main():
 
 def title(case, params):
     given = "".join(f", {key}={value}" for key, value in params.items())
-    return f"{case.m}×{case.n}×{case.k} {case.layout}{given}"
+    return f"{case.m}×{case.n}×{case.k} {case.layout} {case.types.split('-')[1]}{given}"
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from xeschedule.codegen.compiler import build_program
 from xeschedule.codegen.native import build_native, ocloc_version
 from xeschedule.driver.configure import choose_for_program
 from xeschedule.kinds.matmul.epilogue import SCALAR_OPS, TYPES
-from xeschedule.kinds.matmul.problem import INPUT_TYPES
+from xeschedule.kinds.matmul.problem import HALF_TYPES
 from xeschedule.kinds.registry import KINDS, kind_of
 from xeschedule.params.request import Request
 from xeschedule.payloads.graph import Computed, Graph
@@ -41,7 +41,7 @@ def random_program(rng):
         exact = int(2 ** rng.uniform(math.log2(least), 13))
         return rng.choice([exact, -(-exact // 64) * 64, 1024 * rng.randint(1, 8)])
 
-    graph, dtype = Graph("payload"), rng.choice(INPUT_TYPES)
+    graph, dtype = Graph("payload"), rng.choice(HALF_TYPES)
     axes = {name: Axis(name, size(least)) for name, least in zip("mnk", (1, 32, 16), strict=True)}
     names = (f"x{index}" for index in range(6))
 

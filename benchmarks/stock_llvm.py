@@ -81,7 +81,7 @@ def plain_kernel(problem, params):
 
     before, inside, types, layouts = [], [], [], []
     for name, at, dpas_shape in (("a", "%row, {}", (8, 16)), ("b", "{}, %column", (16, 16))):
-        tiles = params.operand(name)
+        tiles = params.operand(name, problem)
         tile = f"{tiles.tile[0]}x{tiles.tile[1]}xf16"
         desc = f"!xegpu.tensor_desc<{tile}>"
         shared = layout(tiles.prefetch_layout, tiles.share, (8, 16))

@@ -36,6 +36,16 @@ MAX_WIDTH = 2**24
 MAX_HEIGHT = 2**24
 
 
+def dpas_builtin(dtype: str, rows: int) -> tuple[str, str]:
+    """For f16, bf16 or i8: its name, and its parameters as they are mangled."""
+    vector, (depth, total) = (
+        f"Dv{rows}_" if rows > 1 else "",
+        (32, "i") if dtype == "i8" else (16, "f"),
+    )
+    last = "S0_" if vector + total == "Dv8_i" else vector + total  # B's type is not spelled twice.
+    return f"intel_sub_group_{dtype}_{dtype}_matrix_mad_k{depth}", f"{vector}sDv8_i{last}"
+
+
 @dataclass(frozen=True)
 class Target:
     name: str

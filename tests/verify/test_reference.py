@@ -15,7 +15,7 @@ from xeschedule.driver.loading import load_payload, payload_from_text
 from xeschedule.kinds.matmul.builders import program_of
 from xeschedule.kinds.matmul.epilogue import SCALAR_OPS
 from xeschedule.kinds.matmul.linalg import build_module
-from xeschedule.kinds.matmul.problem import ACTIVATIONS, INPUT_TYPES, OUTPUT_TYPES, Matmul
+from xeschedule.kinds.matmul.problem import ACTIVATIONS, FLOAT_TYPES, HALF_TYPES, Matmul
 from xeschedule.program.dtypes import NUMPY_TYPES
 from xeschedule.program.folding import evaluate
 from xeschedule.runtime.arrays import match_inputs
@@ -29,8 +29,8 @@ ZERO = Bounds.exactly(np.float32(0))
 PROBLEMS = st.builds(
     Matmul,
     *[st.sampled_from([32, 64, 96])] * 3,
-    dtype=st.sampled_from(INPUT_TYPES),
-    out_dtype=st.sampled_from(OUTPUT_TYPES),
+    dtype=st.sampled_from(HALF_TYPES),
+    out_dtype=st.sampled_from(FLOAT_TYPES),
     bias=st.booleans(),
     activation=st.sampled_from([None, *ACTIVATIONS]),
     accumulate=st.booleans(),
@@ -112,7 +112,7 @@ ARITY = {"math.fma": 3} | dict.fromkeys(["math.powf", "math.atan2", "math.copysi
 FLOAT_OPS = sorted(SCALAR_OPS - {f"arith.{op}" for op in ("select", "andi", "ori", "xori", "extf")})
 
 
-@pytest.mark.parametrize("dtype", OUTPUT_TYPES)
+@pytest.mark.parametrize("dtype", FLOAT_TYPES)
 @pytest.mark.parametrize("op", FLOAT_OPS)
 def test_an_op_on_intervals_holds_the_op_on_their_points(op, dtype):
     rng = np.random.default_rng(0)

@@ -7,13 +7,19 @@ import operator
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from xeschedule.errors import InputError
+from xeschedule.errors import InputError, unknown
 
 if TYPE_CHECKING:
     from xeschedule.program.dtypes import Array
 
 FUNCTION = "payload"
 DEFAULT_OP = "matmul"
+PRECISIONS = ("tf32",)  # to which f32 products may be cut, when that is asked for
+
+
+def check_precision(precision: str | None) -> None:
+    if precision not in (None, *PRECISIONS):
+        raise unknown("precision", precision, PRECISIONS)
 
 
 def flag(default: Any, text: str) -> Any:

@@ -81,7 +81,11 @@ class Llvm22:
         self.lay_out_value(
             transform.merge_handles([match(kernel, result=t) for t in types]), layout
         )
-        loads = [match(kernel, "xegpu.load_nd", result=each) for each in types if _is_float(each)]
+        loads = [
+            match(kernel, "xegpu.load_nd", result=each)
+            for each in types
+            if each.element_type.width > 1
+        ]
         with for_each(transform.merge_handles([*loads, match(kernel, "xegpu.store_nd")])) as access:
             annotate(access, "layout", ir.Attribute.parse(str(layout)))
         with for_each(transform.merge_handles(loads)) as load:
@@ -173,10 +177,6 @@ def set_anchor_layout(ops: Handle, layout: TileLayout, index: int = 0) -> None:
     attributes["index"] = ir.IntegerAttr.get(element_type("i64"), index)
     attributes["operandSegmentSizes"] = ir.DenseI32ArrayAttr.get([1, 0, 0, 0])
     _create("set_anchor_layout", ops, [], **attributes)
-
-
-def _is_float(type: ir.Type) -> bool:
-    return isinstance(type.element_type, ir.FloatType)
 
 
 def _producer(op: Handle, operand: int) -> Handle:

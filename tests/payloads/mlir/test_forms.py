@@ -12,7 +12,7 @@ from reader_support import integers, matmuls, read
 
 from xeschedule.driver.loading import load_payload
 from xeschedule.kinds.matmul.builders import program_of
-from xeschedule.kinds.matmul.problem import ACTIVATIONS, INPUT_TYPES, OUTPUT_TYPES, Matmul
+from xeschedule.kinds.matmul.problem import ACTIVATIONS, FLOAT_TYPES, HALF_TYPES, Matmul
 from xeschedule.program.expr import Constant, collect
 from xeschedule.program.ops import Op
 
@@ -269,8 +269,8 @@ def test_a_generic_matmul_in_any_order_and_at_any_size(data):
         st.sampled_from([1, 32, 96]),
         st.sampled_from([32, 64]),
         st.sampled_from([32, 128]),
-        dtype=st.sampled_from(INPUT_TYPES),
-        out_dtype=st.sampled_from(OUTPUT_TYPES),
+        dtype=st.sampled_from(HALF_TYPES),
+        out_dtype=st.sampled_from(FLOAT_TYPES),
         activation=st.sampled_from([None, *ACTIVATIONS]),
         batch=st.sampled_from([None, 3]),
         **dict.fromkeys(["bias", "accumulate", "transpose_a", "transpose_b"], st.booleans()),

@@ -7,8 +7,8 @@ import math
 from dataclasses import dataclass, replace
 
 from xeschedule.kinds.matmul.cost import MatmulEstimate, estimate
+from xeschedule.kinds.matmul.formats import is_transposed
 from xeschedule.kinds.matmul.problem import Matmul
-from xeschedule.kinds.matmul.rules import is_transposed
 from xeschedule.kinds.matmul.table import live_registers, operand_prefetch
 from xeschedule.kinds.matmul.tiling import OperandTiles, Tiling
 from xeschedule.params.space import Space
@@ -37,7 +37,9 @@ class Case:
         """Of the accumulator and of one K step. Each is what remains without the size it lacks."""
         lacking = {"C": "auto_k", "A": "auto_sg_d1", "B": "auto_sg_d0"}
         points = Space.of(tuple(self.params), [{**self.params, key: 0} for key in lacking.values()])
-        return dict(zip(lacking, live_registers(points.columns).tolist(), strict=True))
+        return dict(
+            zip(lacking, live_registers(points.columns, self.problem).tolist(), strict=True)
+        )
 
     @property
     def live_registers(self) -> int:
@@ -54,7 +56,7 @@ class Case:
         return operand_prefetch(columns, problem, name).span.item()
 
     def operand(self, name: str) -> OperandTiles:
-        return self.params.operand(name, self.is_transposed(name))
+        return self.params.operand(name, self.problem)
 
     def prefetches(self, name: str) -> bool:
         return self.params.k_steps(self.problem.k) > 1 and self.operand(name).distance > 0

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xeschedule.kinds.matmul.epilogue import Summary, above, summarize
 from xeschedule.kinds.matmul.epilogue_cost import EpilogueCost, cost_of
-from xeschedule.kinds.matmul.problem import Matmul
+from xeschedule.kinds.matmul.problem import WEIGHT_BITS, Matmul
+from xeschedule.kinds.matmul.weights import Weights
+from xeschedule.program.dtypes import FLOATS
 from xeschedule.program.expr import Expr, collect
 from xeschedule.program.indices import Axis, Symbol, product
-from xeschedule.program.loops import Load, Reduce
-from xeschedule.program.ops import unwidened
+from xeschedule.program.loops import Load, Reduce, reduce
+from xeschedule.program.ops import apply, arith, convert, is_op
 from xeschedule.program.shapes import shape_of, typical
 from xeschedule.program.spec import KernelSpec
 
 KIND = "matmul"
+ATTRIBUTES = ("precision", "weights", "group_size")  # of a spec, as in `Matmul`
 
 
 @dataclass(frozen=True)
@@ -30,7 +34,8 @@ class Contraction:
     total: Reduce
     a: Load  # [b]mk or [b]km; without b, every matmul of the batch shares it
     b: Load  # [b]kn or [b]nk, likewise
-    init: Load | None  # [b]mn of f32; None starts the sum at zero
+    weights: Weights | None  # With these, `b` is the matrix that they stand for, at their position.
+    init: Load | None  # [b]mn of the sum's type; None starts the sum at zero
     inputs: tuple[Load, ...]  # of the epilogue, each along a subsequence of bmn
 
     @property
@@ -49,6 +54,12 @@ class Contraction:
     def coordinates(self) -> list[Axis | Symbol]:
         """The variables that the epilogue uses as numbers, as a causal mask does."""
         return [e for e in above(self.result, self.total) if isinstance(e, Axis | Symbol)]
+
+    @property
+    def group_loads(self) -> list[Load]:
+        """The scales and the zero points of quantized weights."""
+        loads = collect(Load, self.total.term.operands[1]) if self.weights else []
+        return [load for load in loads if load.source != self.b.source]
 
     @staticmethod
     def axes_of(load: Load) -> str:
@@ -83,6 +94,7 @@ class Contraction:
             transpose_a=self.axes_of(self.a).endswith("km"),
             transpose_b=self.axes_of(self.b).endswith("nk"),
             batch=self.sizes.get("b"),
+            **self.spec.attributes,  # type: ignore[arg-type]
         )
 
     def __str__(self) -> str:
@@ -93,8 +105,35 @@ class Contraction:
 @functools.lru_cache(maxsize=4096)
 def contraction_of(spec: KernelSpec) -> Contraction:
     (total,) = collect(Reduce, *spec.results)
-    a, b = map(unwidened, total.term.operands)
+    (a, b), weights = factors_of(total), None
+    if name := spec.attributes.get("weights"):
+        (k,), per_byte = total.axes, 8 // WEIGHT_BITS[str(name)]
+        weights = Weights.of(total.term.operands[1], k, per_byte, a.dtype)
+        indices = [k if index == k // per_byte else index for index in weights.packed.indices]
+        b = Load(weights.packed.source, a.dtype, indices)
     assert isinstance(a, Load) and isinstance(b, Load)
     inputs = tuple(each for each in above(spec.results[0], total) if isinstance(each, Load))
     init = total.init if isinstance(total.init, Load) else None
-    return Contraction(spec, total, a, b, init, inputs)
+    return Contraction(spec, total, a, b, weights, init, inputs)
+
+
+def factors_of(total: Reduce) -> list[Expr]:
+    """Before they are widened to the sum's type."""
+    factors = total.term.operands
+    return [x.operands[0] if is_op(x, "arith.extf", "arith.extsi") else x for x in factors]
+
+
+def widened(x: Expr) -> Expr:
+    """To the type in which it is summed."""
+    if x.dtype in FLOATS:
+        return convert(x, "f32")
+    return x if x.dtype == "i32" else apply("arith.extsi", "i32", x)
+
+
+def add(x: Expr, y: Expr) -> Expr:
+    return arith("addf" if x.dtype in FLOATS else "addi", x, y)
+
+
+def sum_of_products(axes: Sequence[Axis], a: Expr, b: Expr, init: Expr) -> Expr:
+    suffix = "f" if init.dtype in FLOATS else "i"
+    return reduce(f"arith.add{suffix}", axes, arith(f"mul{suffix}", widened(a), widened(b)), init)

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from xeschedule.kinds.kind import LAUNCH_SECONDS, Estimate
+from xeschedule.kinds.matmul import formats
 from xeschedule.kinds.matmul.coefficients import FITTED, Coefficients
+from xeschedule.kinds.matmul.formats import is_transposed
 from xeschedule.kinds.matmul.knobs import KEYS
 from xeschedule.kinds.matmul.problem import Matmul
 from xeschedule.kinds.matmul.rules import (
     after_copy,
     dpas_per_step,
-    is_transposed,
     partial_sum_bytes,
 )
 from xeschedule.kinds.matmul.table import (
@@ -46,12 +47,12 @@ from xeschedule.targets import (
 # Assumed rather than fitted, for a core that does 2048 operations a clock.
 PLAIN_BYTES = 256  # that L1 gives in a cycle to a plain load
 L1_BYTES = 256 * 1024
-LINE_ELEMENTS = 32  # of A or B in a cache line
 BARRIER_CYCLES = 256  # from a workgroup's last write to SLM until its reads of that are back
 UNPROVEN = 1.002  # the price of a switch that only a card can judge, so that no estimate picks it
 
 # Instructions, as counted in ocloc's code.
 TRANSPOSE_MOVES = 12  # for each DPAS operand of a transposed A that is turned in registers
+UNPACKING = {"i8": 80, "u4": 32}  # for each 16×16 weights
 LOAD_INSTRUCTIONS = 2  # the message, and the wait for it
 PREFETCH_INSTRUCTIONS = 7  # the message, and the moves that build its descriptor
 BARRIER_INSTRUCTIONS = 7
@@ -130,6 +131,7 @@ class _Launch:
         problem = after_copy(problem) if copies_a else problem
         self.problem, self.target, self.c = problem, target, coefficients
         self.p = p = space.columns
+        self.bytes = {name: formats.bits(problem, name) / 8 for name in "ab"}  # of an element
         self.width = target.ops_per_core_clock / 2048  # A wider core has wider paths and more L1.
         self.subgroups = subgroups(p)
         self.tiles = np.ceil(problem.m / p["wg_d0"]), np.ceil(problem.n / p["wg_d1"])
@@ -141,7 +143,7 @@ class _Launch:
         self.per_core = np.ceil(self.workgroups / target.cores)  # on the busiest core
         self.together = np.minimum(self.resident, self.per_core)
         self.rounds = np.ceil(self.per_core / self.resident)
-        self.registers = live_registers(p) + coefficients.reserved_registers
+        self.registers = live_registers(p, problem) + coefficients.reserved_registers
         if spill_bytes is None:
             self.spilled = np.maximum(0.0, self.registers - p["grf"])
         else:
@@ -169,7 +171,7 @@ class _Launch:
 
     def instructions(self) -> Floats:
         p = self.p
-        step = dpas_per_step(1.0 * p["sg_d0"], p["sg_d1"], p["k"]) + self._transposing_moves()
+        step = dpas_per_step(1.0 * p["sg_d0"], p["sg_d1"], p["k"]) + self._conversions()
         for operand in "ab":
             prefetches, _, span = operand_prefetch(p, self.problem, operand)
             step += LOAD_INSTRUCTIONS * self._loads(operand)[0]
@@ -178,13 +180,20 @@ class _Launch:
         step += PASS_INSTRUCTIONS / unrolled_steps(p, self.problem)
         return self.workgroups * self.subgroups * self.steps * step
 
-    def _transposing_moves(self) -> Floats:
-        operands = self.p["sg_d0"] * self.p["k"] / (DPAS_M * DPAS_K)
-        return (self.problem.transpose_a & ~self.staged) * TRANSPOSE_MOVES * operands
+    def _conversions(self) -> Floats:
+        """The instructions of one K step that turn A, or unpack and scale B."""
+        p, problem = self.p, self.problem
+        pieces = p["sg_d0"] * p["k"] / (DPAS_M * DPAS_K)
+        count = (problem.transpose_a & ~self.staged) * TRANSPOSE_MOVES * pieces
+        if problem.weights and problem.group_size:
+            groups = p["k"] / np.gcd(p["k"], problem.group_size)
+            scaling = groups * (np.minimum(p["sg_d0"], problem.m) + PREFETCH_INSTRUCTIONS)
+            count += p["sg_d1"] / DPAS_N * (UNPACKING[problem.weights] * p["k"] / DPAS_K + scaling)
+        return count
 
     def _copy_seconds(self) -> float:
         """A is read from memory, and as much of the copy as L2 cannot keep is written back."""
-        size = 2.0 * (self.problem.batch or 1) * self.problem.m * self.problem.k
+        size = self.bytes["a"] * (self.problem.batch or 1) * self.problem.m * self.problem.k
         lost = float(_overflow(size, self.c.cache_share * self.target.l2_mb * 2**20))
         return LAUNCH_SECONDS + size * (1 + lost) / (self.target.bandwidth_gbs * 1e9)
 
@@ -192,10 +201,12 @@ class _Launch:
         """How long each resource of the busiest core is in use."""
         p, c, steps = self.p, self.c, self.steps
         threads = self.per_core * self.subgroups
-        dpas = dpas_per_step(1.0 * p["sg_d0"], p["sg_d1"], p["k"])
+        dpas = dpas_per_step(1.0 * p["sg_d0"], p["sg_d1"], p["k"]) * formats.piece_time(
+            self.problem
+        )
         dpas *= 2 * DPAS_M * DPAS_N * DPAS_K * ENGINES_PER_CORE / self.target.ops_per_core_clock
         (a_messages, a_cycles), (b_messages, b_cycles) = self._loads("a"), self._loads("b")
-        issue = dpas + (a_messages + b_messages) * c.message_cycles + self._transposing_moves()
+        issue = dpas + (a_messages + b_messages) * c.message_cycles + self._conversions()
         distances = [np.minimum(p[name], steps) for name in ("nb_prefetch", "nb_prefetch_b")]
         unfetched = np.mean([distance == 0 for distance in distances], axis=0)
         # Spills get far dearer once those of a core's threads no longer fit its L1.
@@ -219,8 +230,12 @@ class _Launch:
     def _loads(self, operand: str) -> tuple[Floats, Floats]:
         """The messages, and the cycles of L1, for one subgroup's K step of A or B."""
         p, transposed = self.p, is_transposed(self.problem, operand)
-        elements = 1.0 * p["sg_d0" if operand == "a" else "sg_d1"] * p["k"]
+        # In units of 16 bits.
+        elements = p["sg_d0" if operand == "a" else "sg_d1"] * p["k"] * self.bytes[operand] / 2
         load = BLOCK_COLUMNS**2 if transposed else p[f"load_{operand}_d0"] * p[f"load_{operand}_d1"]
+        if formats.is_converted(self.problem, operand) and not transposed:
+            rows = p["load_a_d0"] if operand == "a" else np.minimum(p["sg_d1"], 64) / 2
+            load = rows * 2 * BLOCK_COLUMNS
         rate = self.c.packed_bytes if transposed or operand == "b" else PLAIN_BYTES
         messages, cycles = elements / load, 2 * elements / rate
         if operand == "a":  # A staged A is loaded and stored once in a row, and read by all.
@@ -229,20 +244,26 @@ class _Launch:
             messages = np.where(self.staged, 2 * turns * messages + reads, messages)
             cycles = np.where(self.staged, turns * cycles + moved, cycles)
         prefetches, ahead, span = operand_prefetch(p, self.problem, operand)
-        return messages + prefetches / span, (cycles + 2 * ahead / span / PLAIN_BYTES) / self.width
+        cycles = cycles + self.bytes[operand] * ahead / span / PLAIN_BYTES
+        return messages + prefetches / span, cycles / self.width
 
     def _l2_bytes(self) -> Floats:
         """What one workgroup draws from L2. Prefetches overrun K, and can be evicted."""
         p, problem = self.p, self.problem
-        rows = [np.minimum(p["wg_d0"], problem.m), np.minimum(p["wg_d1"], problem.n)]
-        for axis, contiguous in enumerate((problem.transpose_a, not problem.transpose_b)):
-            rows[axis] = _whole_lines(rows[axis]) if contiguous else rows[axis]
-        pairs = list(zip(rows, (p["nb_prefetch"], p["nb_prefetch_b"]), strict=True))
-        lines = _whole_lines(p["k"])
-        in_flight = self.together * sum(2 * lines * each * (1 + ahead) for each, ahead in pairs)
-        evicted = _overflow(in_flight * p["split_k"], self.c.cache_share * L1_BYTES * self.width)
-        row_bytes = 2 * p["split_k"] * (p["k"] + self.c.refetch * (lines - p["k"]))
-        return row_bytes * (1 + evicted) * sum(each * (self.steps + ahead) for each, ahead in pairs)
+        in_flight = total = np.zeros(len(p["k"]))
+        for operand, rows, ahead in (
+            ("a", np.minimum(p["wg_d0"], problem.m), p["nb_prefetch"]),
+            ("b", np.minimum(p["wg_d1"], problem.n), p["nb_prefetch_b"]),
+        ):
+            line = formats.line(problem, operand)
+            if is_transposed(problem, operand) == (operand == "a"):  # It is not contiguous along K.
+                rows = _whole_lines(rows, line)
+            size, lines = self.bytes[operand] * rows * p["split_k"], _whole_lines(p["k"], line)
+            in_flight = in_flight + self.together * size * lines * (1 + ahead)
+            total = total + size * (p["k"] + self.c.refetch * (lines - p["k"])) * (
+                self.steps + ahead
+            )
+        return total * (1 + _overflow(in_flight, self.c.cache_share * L1_BYTES * self.width))
 
     def _operand_bytes(self) -> Floats:
         """What memory gives of A and B: each once, and again whenever L2 has lost it.
@@ -264,13 +285,17 @@ class _Launch:
 
     def _reads(self, operand: str, passes: Floats, part: Any) -> Floats:
         """The bytes of several passes over an operand, `part` of it at a time."""
-        size = 2.0 * (self.problem.m if operand == "a" else self.problem.n) * self.problem.k
+        size = (
+            self.bytes[operand]
+            * (self.problem.m if operand == "a" else self.problem.n)
+            * self.problem.k
+        )
         lost = _overflow(size * part, self.c.cache_share * self.target.l2_mb * 2**20)
         return size * (1 + (passes - 1) * lost)
 
 
-def _whole_lines(elements: Any) -> Floats:
-    return np.ceil(elements / LINE_ELEMENTS) * LINE_ELEMENTS
+def _whole_lines(elements: Any, line: int) -> Floats:
+    return np.ceil(elements / line) * line
 
 
 def _overflow(size: Any, room: float) -> Floats:

@@ -21,7 +21,7 @@ def unforeseen_seconds(
 ) -> float:
     """The engines' time for the 2-D block loads and prefetches that the model did not foresee."""
     tiling = Tiling(params)
-    operands = tiling.operand("a", problem.transpose_a), tiling.operand("b", problem.transpose_b)
+    operands = [tiling.operand(name, problem) for name in "ab"]
     messages = sum(each.load_messages + each.prefetch_messages for each in operands)
     foreseen = messages / max(1, dpas_per_step(tiling.sg_d0, tiling.sg_d1, tiling.k))
     surplus = max(0.0, counted.get("messages_per_dpas", 0) - foreseen)

@@ -102,7 +102,7 @@ def _fill(problem: Matmul, p: Columns, target: Target) -> Floats:
 
 def _registers(problem: Matmul, p: Columns, epilogue: EpilogueCost) -> Ints:
     """The most that a subgroup needs, in the K loop or after it."""
-    loop = live_registers(p)
+    loop = live_registers(p, problem)
     # With no loop to end a region, the compiler begins the epilogue while operands are live.
     kept = np.where(k_steps(p, problem) > 1, 4 * p["sg_d0"] * p["sg_d1"] // REGISTER_BYTES, loop)
     return SPARE_REGISTERS + np.maximum(loop, kept + epilogue.registers)

@@ -26,7 +26,9 @@ SCALAR_OPS = frozenset(
         *(f"math.{op}" for op in ("round", "roundeven")),
     ]
 )
-_CASTS = ("arith.extf", "arith.truncf")
+# What may follow a sum in i32.
+INTEGER_OPS = tuple(f"arith.{op}" for op in ("addi", "subi", "muli", "maxsi", "minsi", "select"))
+_CASTS = ("arith.extf", "arith.truncf", "arith.sitofp")
 _SAMPLES = (-1000, -20, -3, -2, -1, -0.5, 0.5, 1, 2, 8, 20, 1000)
 
 
@@ -44,7 +46,7 @@ def activation(name: str, x: Expr) -> Expr:
         return number(value, "f32")
 
     if name == "relu":
-        return arith("maximumf", x, constant(0))
+        return arith("maxsi" if x.dtype == "i32" else "maximumf", x, Constant(0, x.dtype))
     if name == "silu":
         decay = apply("math.exp", "f32", arith("negf", x))
         return arith("divf", x, arith("addf", decay, constant(1)))
@@ -64,17 +66,19 @@ def above(result: Expr, inner: Expr) -> list[Expr]:
 def can_fuse(result: Expr, total: Expr) -> bool:
     """Whether a kernel can compute `result` from the sum `total`. It has indices of 32 bits."""
 
+    types = (*TYPES, "i32") if total.dtype == "i32" else TYPES
+
     def is_known(expr: Expr) -> bool:
         if isinstance(expr, Load):
-            return expr.dtype in TYPES
+            return expr.dtype in types
         if (index := index_behind(expr)) is not None:
             return max(map(abs, limits(index))) < 2**31
         if is_op(expr, "arith.cmpi", "arith.sitofp"):
-            return all(index_behind(each) is not None for each in expr.operands)
-        is_scalar = isinstance(expr, Constant) or is_op(expr, *SCALAR_OPS)
-        return expr == total or (is_scalar and expr.dtype in (*TYPES, "i1"))
+            return all(x.dtype in types or index_behind(x) is not None for x in expr.operands)
+        is_scalar = isinstance(expr, Constant) or is_op(expr, *SCALAR_OPS, *INTEGER_OPS)
+        return expr == total or (is_scalar and expr.dtype in (*types, "i1"))
 
-    return result.dtype in TYPES and all(map(is_known, above(result, total)))
+    return result.dtype in types and all(map(is_known, above(result, total)))
 
 
 def summarize(result: Expr, total: Expr) -> Summary:
@@ -84,7 +88,7 @@ def summarize(result: Expr, total: Expr) -> Summary:
     for op in ops:
         if total in op.operands and uses[total] == 1:
             other = unwidened(op.operands[op.operands[0] == total and len(op.operands) > 1])
-            if op.name == "arith.addf" and isinstance(other, Load):
+            if op.name in ("arith.addf", "arith.addi") and isinstance(other, Load):
                 addends.append(other)
                 total = op
             elif op.name in _CASTS:
@@ -105,6 +109,8 @@ def _agree(result: Expr, total: Expr, name: str) -> bool:
     def value(expr: Expr, x: float) -> float:
         return substitute(expr, {total: Constant(x, total.dtype)}).label
 
+    if "i32" in (total.dtype, result.dtype):
+        return name == "relu" and result == activation(name, total)
     known = activation(name, convert(total, "f32"))
     if convert(known, result.dtype) == result:
         return True

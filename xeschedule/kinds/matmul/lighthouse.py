@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from xeschedule.errors import InputError
-from xeschedule.kinds.matmul import rules
+from xeschedule.kinds.matmul import formats, rules
 from xeschedule.kinds.matmul.contraction import contraction_of
 from xeschedule.kinds.matmul.knobs import KEYS, KNOBS
 from xeschedule.kinds.matmul.problem import Matmul
@@ -48,7 +48,9 @@ def read(document: Any, name: str) -> list[Row] | None:
 
 
 def rows_for(rows: Sequence[Row], spec: KernelSpec) -> list[Row]:
-    """A row serves every type and epilogue. The kernel's own wins, then the one that says most."""
+    """A row serves any 16-bit matmul of its size. Its own wins, then the one that says most."""
+    if formats.is_converted(contraction_of(spec).problem, "b"):
+        return []
     traits = _traits(spec)
     found = [row for row in rows if row.traits.items() <= traits.items()]
     fits = [(_slot(row.traits) == _slot(traits), len(row.traits)) for row in found]
@@ -63,6 +65,8 @@ def space(spec: KernelSpec, target: Target, pinned: Mapping[str, int]) -> Space:
     """Its tiles divide the sizes, and it prefetches both operands, one tile to a subgroup."""
     problem = contraction_of(spec).problem
     refusal = f"lighthouse cannot lower {problem}"
+    if formats.is_converted(problem, "b"):
+        raise InputError(f"{refusal}: its tables are for 16-bit operands; write a YAML file")
     for key, value in ASSUMED.items():
         if pinned.get(key, value) != value:
             raise InputError(f"{refusal} with {key}={pinned[key]}; write a YAML file instead")
@@ -80,7 +84,7 @@ def space(spec: KernelSpec, target: Target, pinned: Mapping[str, int]) -> Space:
         takers = _choose_prefetch_tile(points, operand, problem, pinned)
         legal &= (takers > 0) & (points[distance] > 0)
         usual &= takers >= FEWEST_SUBGROUPS
-        if rules.is_transposed(problem, operand):
+        if formats.is_transposed(problem, operand):
             for axis in (0, 1):
                 legal &= points[f"load_{operand}_d{axis}"] == BLOCK_COLUMNS
     if not legal.any():
@@ -97,7 +101,7 @@ def _choose_prefetch_tile(
     points: Columns, operand: str, problem: Matmul, pinned: Mapping[str, int]
 ) -> Any:
     """Set the one that the most subgroups take part in. Returns how many, or 0 if none fits."""
-    axes = (1, 0) if rules.is_transposed(problem, operand) else (0, 1)
+    axes = (1, 0) if formats.is_transposed(problem, operand) else (0, 1)
     names = [f"prefetch_{operand}_d{axis}" for axis in axes]
     height, width = (points[rules.SHARES[name]] for name in names)
     most = np.zeros_like(height)

@@ -10,7 +10,7 @@ from mlir import ir
 from mlir.dialects import arith, bufferization, func, linalg, memref, tensor
 from mlir.passmanager import PassManager
 
-from xeschedule.kinds.matmul.contraction import Contraction, contraction_of
+from xeschedule.kinds.matmul.contraction import Contraction, contraction_of, factors_of
 from xeschedule.kinds.matmul.epilogue import above
 from xeschedule.mlir_support import element_type, in_context, new_context, users
 from xeschedule.program.expr import Expr
@@ -23,7 +23,11 @@ from xeschedule.schedule.memrefs import DYNAMIC, iterators, memref_type, project
 from xeschedule.schedule.scalars import constant, emit
 
 COORDINATE = "xeschedule.axis"  # on the cast of a loop's index, or of a symbol: its name
+# On the cast that stands for quantized weights as the matrix that they make: its format. Upstream
+# has no tiling or layout for elements that share a byte, so they are unpacked at `xevm`.
+WEIGHTS = "xeschedule.weights"
 _FOLDABLE = ("arith.select", "arith.maximumf", "arith.minimumf", "arith.maxnumf", "arith.minnumf")
+_FOLDABLE_IN_I32 = ("arith.muli", "arith.subi", "arith.maxsi", "arith.minsi")
 
 
 def build_matmul(spec: KernelSpec, tile: Mapping[str, int] | None, name: str) -> ir.Module:
@@ -43,7 +47,9 @@ def build_matmul(spec: KernelSpec, tile: Mapping[str, int] | None, name: str) ->
 def uses_sum(spec: KernelSpec) -> bool:
     """Whether the sum outlives MLIR's folding. The schedule needs a matmul to work on."""
     matmul = contraction_of(spec)
-    if not any(is_op(each, *_FOLDABLE) for each in above(matmul.result, matmul.total)):
+    if not any(
+        is_op(each, *_FOLDABLE, *_FOLDABLE_IN_I32) for each in above(matmul.result, matmul.total)
+    ):
         return True
     with new_context():
         leaves: list[Expr] = [matmul.total, *matmul.inputs, *matmul.coordinates]
@@ -69,15 +75,20 @@ class _Builder:
         matmul = self.matmul
         read = [matmul.a, matmul.b, *matmul.inputs, *filter(None, [matmul.init])]
         loads = {load.source: load for load in (*read, matmul.out)}
-        types = [memref_type(self.view(loads[at])) for at in range(len(matmul.spec.views))]
+        if matmul.weights:
+            del loads[matmul.b.source]
+        views = enumerate(matmul.spec.views)
+        types = [memref_type(self.view(loads[at]) if at in loads else view) for at, view in views]
         symbols = matmul.spec.symbols
         function = func.FuncOp(name, ([*types, *[ir.IndexType.get()] * len(symbols)], []))
         function.attributes["llvm.emit_c_interface"] = ir.UnitAttr.get()
         with ir.InsertionPoint(function.add_entry_block()):
             memory = list(function.arguments)
             self.symbols.update(zip(symbols, memory[len(types) :], strict=True))
-            positions = sorted({load.source for load in read})
+            positions = sorted({load.source for load in read} & loads.keys())
             tensors = {at: self.read(loads[at], memory[at]) for at in positions}
+            if matmul.weights:
+                tensors[matmul.b.source] = self.weights(memory)
             a = self.untransposed(matmul.a, tensors[matmul.a.source])
             b = self.untransposed(matmul.b, tensors[matmul.b.source])
             result = self.product(
@@ -94,6 +105,8 @@ class _Builder:
 
     def view(self, load: Load) -> View:
         view = self.matmul.spec.views[load.source]
+        if load == self.matmul.b and self.matmul.weights:
+            return View.dense(load.dtype, shape_of(self.axes(load)))
         start = len(view.shape) - len(self.axes(load))
         return replace(view, shape=view.shape[start:], strides=view.strides[start:])
 
@@ -116,12 +129,7 @@ class _Builder:
 
     def read(self, load: Load, memory: ir.Value) -> ir.Value:
         element, shape = element_type(load.dtype), shape_of(self.axes(load))
-        value = bufferization.to_tensor(
-            ir.RankedTensorType.get(memory.type.shape, element),
-            memory,
-            restrict=True,
-            writable=load == self.matmul.out,
-        )
+        value = _as_tensor(memory, writable=load == self.matmul.out)
         value = self.leading_corner(value, self.view(load).shape, shape)
         if (rounded := self.rounded(load)) == shape:
             return value
@@ -131,6 +139,32 @@ class _Builder:
         with ir.InsertionPoint(pad.region.blocks.append(*[ir.IndexType.get()] * len(shape))):
             tensor.YieldOp(zero)
         return pad.result
+
+    def weights(self, memory: Sequence[ir.Value]) -> ir.Value:
+        """B, from quantized weights. Only the schedule's normal form has a cast for that."""
+        matmul, b = self.matmul, self.matmul.b
+        sources = list(dict.fromkeys([b.source, *(load.source for load in matmul.group_loads)]))
+        if self.tile:
+            text = "{weights} in groups of {group_size}".format_map(matmul.spec.attributes)
+            cast = ir.Operation.create(
+                "builtin.unrealized_conversion_cast",
+                [memref_type(self.view(b))],
+                [memory[at] for at in sources],
+                {WEIGHTS: ir.StringAttr.get(text)},
+            )
+            return self.read(b, cast.result)
+        arrays = {at: _as_tensor(memory[at]) for at in sources}
+        element, axes = factors_of(matmul.total)[1], self.axes(b)
+        out = self.empty(b, element.dtype)
+        op = linalg.GenericOp(
+            [out.type], [], [out], projections(axes, [axes]), iterators(len(axes))
+        )
+        with ir.InsertionPoint(op.regions[0].blocks.append(out.type.element_type)):
+            known: dict[Expr, ir.Value] = {x: linalg.IndexOp(n).result for n, x in enumerate(axes)}
+            linalg.YieldOp(
+                emit([element], known, lambda x, at: tensor.extract(arrays[x.label], at))
+            )
+        return op.result
 
     def write(self, value: ir.Value, memory: ir.Value) -> None:
         out = self.matmul.out
@@ -152,15 +186,17 @@ class _Builder:
         return tensor.extract_slice(corner, value, [], sizes, [], [0] * rank, static, [1] * rank)
 
     def zeros(self) -> ir.Value:
-        empty = self.empty(self.matmul.out, "f32")
-        return linalg.fill(constant(element_type("f32"), 0), outs=[empty])
+        empty = self.empty(self.matmul.out, self.matmul.total.dtype)
+        return linalg.fill(constant(empty.type.element_type, 0), outs=[empty])
 
     def untransposed(self, load: Load, value: ir.Value) -> ir.Value:
         if not self.matmul.axes_of(load).endswith(("km", "nk")):
             return value
         *batch, rows, columns = range(value.type.rank)
         order = [*batch, columns, rows]
-        empty = self.empty(load, load.dtype, [self.axes(load)[at] for at in order])
+        empty = self.empty(
+            load, str(value.type.element_type), [self.axes(load)[at] for at in order]
+        )
         return linalg.transpose(value, outs=[empty], permutation=order).results[0]
 
     def product(self, a: ir.Value, b: ir.Value, init: ir.Value) -> ir.Value:
@@ -193,3 +229,8 @@ class _Builder:
                 known[each].owner.attributes[COORDINATE] = ir.StringAttr.get(each.name)
             linalg.YieldOp(emit([matmul.result], known, index_type="i32"))
         return generic.result
+
+
+def _as_tensor(memory: ir.Value, writable: bool = False) -> ir.Value:
+    type = ir.RankedTensorType.get(memory.type.shape, memory.type.element_type)
+    return bufferization.to_tensor(type, memory, restrict=True, writable=writable)

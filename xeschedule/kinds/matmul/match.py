@@ -5,21 +5,22 @@ An operand that the hardware cannot address is padded, or else copied by a kerne
 
 from __future__ import annotations
 
-from xeschedule.kinds.matmul.contraction import KIND
+from xeschedule.kinds.matmul.contraction import KIND, add, factors_of, sum_of_products
 from xeschedule.kinds.matmul.epilogue import above, can_fuse
+from xeschedule.kinds.matmul.match_weights import comes_from_bytes, find_weights
 from xeschedule.kinds.matmul.operands import Operands
-from xeschedule.kinds.matmul.problem import INPUT_TYPES, MAX_BATCH
+from xeschedule.kinds.matmul.problem import HALF_TYPES, MAX_BATCH
 from xeschedule.payloads.graph import Computed
 from xeschedule.payloads.nest import Nest, join
 from xeschedule.payloads.planner import Match, Planner
 from xeschedule.program.expr import Constant, Expr, collect, substitute
 from xeschedule.program.indices import product
 from xeschedule.program.loops import Load, Reduce, reduce, reductions_in
-from xeschedule.program.ops import arith, convert, is_op, unwidened
+from xeschedule.program.ops import is_op
 from xeschedule.program.shapes import shape_of, typical
 
 MOST_COPIED = 2**30  # elements of an operand that overlapping windows make larger than its source
-ZERO = Constant(0, "f32")
+SUM_TYPES = {"f16": "f32", "bf16": "f32", "f32": "f32", "i8": "i32"}  # by the factors' type
 
 
 def match_matmul(root: Computed, planner: Planner) -> Match | None:
@@ -27,14 +28,15 @@ def match_matmul(root: Computed, planner: Planner) -> Match | None:
     found = reductions_in(body)
     if len(found) != 1 or not isinstance(total := found[0], Reduce):
         return None
-    if total.combiner != "arith.addf" or not is_op(total.term, "arith.mulf"):
+    if "add" not in total.combiner or not is_op(total.term, "arith.mulf", "arith.muli"):
         return None
-    x, y = _factors(total)
+    x, y = factors_of(total)
     own = [axis for axis in root.axes if (axis in x.free) != (axis in y.free)]
     if not own or not set(total.axes) <= x.free & y.free:
         return None
-    if total.dtype != "f32" or x.dtype != y.dtype or x.dtype not in INPUT_TYPES:
-        reason = f"the matrix engines cannot multiply {x.dtype} by {y.dtype}"
+    is_mixed = x.dtype != y.dtype
+    if SUM_TYPES.get(x.dtype) != total.dtype or (is_mixed and not _may_be_weights(x, y)):
+        reason = f"a matmul kernel cannot sum products of {x.dtype} and {y.dtype} in {total.dtype}"
         planner.remarks.setdefault(root, reason)
         return None
 
@@ -42,11 +44,14 @@ def match_matmul(root: Computed, planner: Planner) -> Match | None:
         planner.remarks[root] = "its K is not known until run time"
         return None
 
-    from_zero = reduce(total.combiner, total.axes, total.term, ZERO)
+    from_zero = reduce(total.combiner, total.axes, total.term, Constant(0, total.dtype))
     if not (isinstance(total.init, Load) and total.init.free >= set(own)):
         body, total = _adding_init(body, total, from_zero), from_zero  # type: ignore[assignment]
     if can_fuse(body, total) and (match := _match(planner.nest(root, body).simplified(), planner)):
         return match
+    if is_mixed:
+        planner.remarks[root] = f"a matmul kernel cannot multiply {x.dtype} by {y.dtype}"
+        return None
 
     # The sum goes through memory, laid out to suit a matmul, and another kernel does the rest.
     batch = [axis for axis in root.axes if axis in x.free & y.free]
@@ -62,10 +67,12 @@ def match_matmul(root: Computed, planner: Planner) -> Match | None:
 def _match(nest: Nest, planner: Planner) -> Match | None:
     # Axes that only a factor kept apart merge once that is copied.
     named, operands = _named(nest, planner)
-    unfit = [at for at, factor in enumerate(_factors(_total(named))) if not operands.factor(factor)]
+    unfit = [
+        at for at, factor in enumerate(factors_of(_total(named))) if not operands.factor(factor)
+    ]
     for at in unfit:
         total = _total(nest)
-        factor, other = _factors(total)[at], _factors(total)[1 - at]
+        factor, other = factors_of(total)[at], factors_of(total)[1 - at]
         outer = [axis for axis in nest.axes if axis in factor.free]
         axes = [*sorted(outer, key=lambda axis: axis not in other.free), *total.axes]
         largest = max((typical(load.source.size) for load in collect(Load, factor)), default=0)
@@ -78,16 +85,21 @@ def _match(nest: Nest, planner: Planner) -> Match | None:
         return None
 
     total, (store,), (result,) = _total(named), named.stores, named.results
-    a, b = sorted(_factors(total), key=lambda factor: operands.n in factor.free)
-    a, b = (operands.or_copy(operands.factor, each) for each in (a, b))
-    init = total.init if total.init == ZERO else operands.or_copy(operands.whole, total.init)
+    a, b = sorted(factors_of(total), key=lambda factor: operands.n in factor.free)
+    weights = find_weights(b, a.dtype, operands) if a.dtype in HALF_TYPES else None
+    if not weights and a.dtype != b.dtype:
+        return None
+    a = operands.or_copy(operands.factor, a)
+    b = weights.factor if weights else operands.or_copy(operands.factor, b)
+    init = total.init
+    init = operands.or_copy(operands.whole, init) if isinstance(init, Load) else init
     loads = (each for each in above(result, total) if isinstance(each, Load))
     inputs = {load: operands.or_copy(operands.input, load) for load in loads}
     if not isinstance(operands.n.size, int) or not operands.whole(store) or not operands.are_placed:
         return None
-    term = arith("mulf", convert(a, "f32"), convert(b, "f32"))
-    result = substitute(result, {**inputs, total: reduce(total.combiner, total.axes, term, init)})
-    match = planner.match(KIND, named.with_results(result), operands.placed)
+    result = substitute(result, {**inputs, total: sum_of_products(total.axes, a, b, init)})
+    attributes = weights.attributes if weights else None
+    match = planner.match(KIND, named.with_results(result), operands.placed, attributes)
 
     from xeschedule.kinds.matmul.linalg import uses_sum  # which loads MLIR
 
@@ -100,7 +112,7 @@ def _named(nest: Nest, planner: Planner) -> tuple[Nest, Operands]:
     The rest are the batch. So a matrix times a vector is one row, and not one column.
     """
     total = _total(nest)
-    x, y = _factors(total)
+    x, y = factors_of(total)
     *others, columns = (axis for axis in nest.axes if (axis in x.free) != (axis in y.free))
     candidates = [axis for axis in others if (axis in x.free) != (columns in x.free)]
     rows = sorted(candidates, key=lambda axis: typical(axis.size))[-1:]
@@ -121,18 +133,21 @@ def _total(nest: Nest) -> Reduce:
     return collect(Reduce, *nest.results)[0]
 
 
-def _factors(total: Reduce) -> list[Expr]:
-    return [unwidened(factor) for factor in total.term.operands]
-
-
 def _with_factor(nest: Nest, position: int, factor: Expr) -> Nest:
     total = _total(nest)
-    factors = list(total.term.operands)
-    factors[position] = convert(factor, "f32")
-    changed = reduce(total.combiner, total.axes, arith("mulf", *factors), total.init)
+    a, b = (factor if at == position else each for at, each in enumerate(total.term.operands))
+    changed = sum_of_products(total.axes, a, b, total.init)
     return nest.with_results(substitute(nest.results[0], {total: changed}))
 
 
+def _may_be_weights(*factors: Expr) -> bool:
+    """One is of 16 bits, and the other is computed from bytes in f32."""
+    narrow, wide = sorted(factors, key=lambda factor: factor.dtype == "f32")
+    sources = [load.source for load in collect(Load, wide)]
+    is_from_bytes = any(node.dtype == "i8" or comes_from_bytes(node) for node in sources)
+    return narrow.dtype in HALF_TYPES and wide.dtype == "f32" and is_from_bytes
+
+
 def _adding_init(body: Expr, total: Reduce, from_zero: Expr) -> Expr:
-    value = from_zero if total.init == ZERO else arith("addf", from_zero, total.init)
-    return substitute(body, {total: value})
+    is_zero = total.init == Constant(0, total.dtype)
+    return substitute(body, {total: from_zero if is_zero else add(from_zero, total.init)})

@@ -26,9 +26,10 @@ class Operands:
     placed: dict[Load, Load] = field(default_factory=dict)
     are_placed: bool = True  # all that went through `or_copy`
 
-    def factor(self, expr: Expr) -> bool:
+    def factor(self, expr: Expr, k: Axis | None = None) -> bool:
         """A or B, transposed or not. A single row of A counts as not transposed."""
-        role, plain = ("b", (self.k, self.n)) if self.n in expr.free else ("a", (self.m, self.k))
+        k = k or self.k
+        role, plain = ("b", (k, self.n)) if self.n in expr.free else ("a", (self.m, k))
         orders = [each for each in (plain, plain[::-1]) if each[1].size != 1]
         return any(self._matrix(expr, [*self._batch_of(expr), *each], role) for each in orders)
 

@@ -8,25 +8,32 @@ from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING
 
 from xeschedule.errors import InputError, unknown
-from xeschedule.payloads.problem import Problem, flag
+from xeschedule.payloads.problem import Problem, check_precision, flag
 from xeschedule.program.dtypes import ITEM_BYTES
-from xeschedule.targets import MAX_HEIGHT, MAX_WIDTH
+from xeschedule.targets import DPAS_K, MAX_HEIGHT, MAX_WIDTH
 
 if TYPE_CHECKING:
     from xeschedule.program.dtypes import Array
 
-INPUT_TYPES = ("f16", "bf16")
-OUTPUT_TYPES = ("f32", "f16", "bf16")
+HALF_TYPES = ("f16", "bf16")
+FLOAT_TYPES = ("f32", *HALF_TYPES)
+INPUT_TYPES = (*HALF_TYPES, "f32", "i8")
+OUTPUT_TYPES = (*FLOAT_TYPES, "i32")
+WEIGHT_BITS = {"i8": 8, "u4": 4}
+U4_ZERO, GROUP_SIZE = 8, 128
 ACTIVATIONS = ("relu", "gelu", "silu")
 MAX_BATCH = 2**16
 
 
 @dataclass(frozen=True)
 class Matmul(Problem):
-    """`C[m,n] = activation(C + A[m,k] · B[k,n] + bias[n])`, summed in f32.
+    """`C[m,n] = activation(C + A[m,k] · B[k,n] + bias[n])`, summed in f32, or for i8 in i32.
 
     C on the right is left out unless `accumulate`. `transpose_a` stores A as k×m, and
     `transpose_b` stores B as n×k. `batch` puts a leading dimension on A, B and C.
+
+    With `weights`, B is bytes times `scales`, which is laid out as B is, with one value in A's type
+    for each `group_size` along K. A byte of u4 holds two along K, low nibble first, each less 8.
     """
 
     op = "matmul"
@@ -45,6 +52,9 @@ class Matmul(Problem):
     transpose_a: bool = flag(False, "A is stored KxM")
     transpose_b: bool = flag(False, "B is stored NxK")
     batch: int | None = flag(None, "a leading dimension on A, B and C")
+    precision: str | None = flag(None, "tf32 lets f32 use the matrix engines; also for a module")
+    weights: str | None = flag(None, f"B is quantized: {', '.join(WEIGHT_BITS)}")
+    group_size: int | None = flag(None, f"weights along K to one scale (default {GROUP_SIZE})")
 
     def __post_init__(self) -> None:
         self._require_positive("m", "n", "k", *([] if self.batch is None else ["batch"]))
@@ -55,7 +65,38 @@ class Matmul(Problem):
             raise unknown("out_dtype", self.out_dtype, OUTPUT_TYPES)
         if self.activation is not None and self.activation not in ACTIVATIONS:
             raise unknown("activation", self.activation, ACTIVATIONS)
+        self._check_types()
+        self._check_weights()
         self._check_limits()
+
+    def _check_types(self) -> None:
+        if self.out_dtype == "i32" and self.dtype != "i8":
+            raise InputError(f"out_dtype i32 is for dtype i8; {self.dtype} is summed in f32")
+        if self.out_dtype == "i32" and self.activation not in (None, "relu"):
+            raise InputError(
+                f"{self.activation} has no meaning in i32; choose a floating out_dtype"
+            )
+        check_precision(self.precision)
+        if self.precision and self.dtype != "f32":
+            raise InputError(f"precision tf32 is for dtype f32, not {self.dtype}; leave it out")
+
+    def _check_weights(self) -> None:
+        if self.weights is None:
+            if self.group_size is not None:
+                raise InputError("group_size is for quantized weights; give weights too")
+            return
+        if self.weights not in tuple(WEIGHT_BITS):
+            raise unknown("weights", self.weights, WEIGHT_BITS)
+        if self.dtype not in HALF_TYPES:
+            raise InputError(f"quantized weights take an A of f16 or bf16, not {self.dtype}")
+        if self.group_size is None:
+            object.__setattr__(self, "group_size", GROUP_SIZE)
+        self._require_positive("group_size")
+        if (self.group_size or 0) % DPAS_K:
+            raise InputError(
+                f"group_size={self.group_size} is not a multiple of {DPAS_K}, the depth of a "
+                "DPAS; for one scale a column, give any such multiple from K up"
+            )
 
     def _check_limits(self) -> None:
         if (self.batch or 1) > MAX_BATCH:
@@ -81,7 +122,11 @@ class Matmul(Problem):
 
     @property
     def bytes_moved(self) -> int:
-        operands = (self.m + self.n) * self.k * ITEM_BYTES[self.dtype]
+        item = ITEM_BYTES[self.dtype]
+        column = self.k * item
+        if self.weights and self.group_size:
+            column = self.k * WEIGHT_BITS[self.weights] // 8 + -(-self.k // self.group_size) * item
+        operands = self.m * self.k * item + self.n * column
         result = self.m * self.n * ITEM_BYTES[self.out_dtype] * (2 if self.accumulate else 1)
         return (self.batch or 1) * (operands + result)
 
@@ -89,7 +134,14 @@ class Matmul(Problem):
         *batch, row, column = index
         a, b = (inputs[name][tuple(batch)] for name in "ab")
         a, b = a.T if self.transpose_a else a, b if self.transpose_b else b.T
-        x = float(a[row].astype(float) @ b[column].astype(float))
+        values = b[column].astype(float)
+        if self.weights == "u4":
+            values = ((b[column].view("u1")[:, None] >> (0, 4)) % 16).ravel()[: self.k] - U4_ZERO
+        if self.weights:
+            scales = inputs["scales"][tuple(batch)]
+            scales = (scales if self.transpose_b else scales.T)[column].astype(float)
+            values = values * scales.repeat(min(self.group_size or 1, self.k))[: self.k]
+        x = float(a[row].astype(float) @ values)
         x += float(inputs["c"][index]) if self.accumulate else 0
         x += float(inputs["bias"][column]) if self.bias else 0
         gates = {"relu": x > 0, "silu": (1 + math.tanh(x / 2)) / 2, None: 1}
@@ -99,6 +151,8 @@ class Matmul(Problem):
     def __str__(self) -> str:
         """For example `77x3072x768 bf16->f32, B transposed, bias, gelu`."""
         traits = {
+            str(self.precision): self.precision,
+            f"{self.weights} weights in groups of {self.group_size}": self.weights,
             f"batch {self.batch}": self.batch,
             "A transposed": self.transpose_a,
             "B transposed": self.transpose_b,

@@ -11,10 +11,13 @@ from dataclasses import replace
 from typing import Any
 
 from xeschedule.errors import InputError
+from xeschedule.kinds.matmul import formats
+from xeschedule.kinds.matmul.formats import is_transposed
 from xeschedule.kinds.matmul.knobs import KNOBS
 from xeschedule.kinds.matmul.problem import Matmul
 from xeschedule.kinds.matmul.tiling import OperandTiles
 from xeschedule.params.record import Params
+from xeschedule.program.dtypes import ITEM_BYTES
 from xeschedule.targets import (
     BLOCK_COLUMNS,
     DPAS_K,
@@ -67,7 +70,9 @@ def violations(params: Mapping[str, int], problem: Matmul, *, strict: bool = Tru
         for operand, distance in zip("ab", ("auto_nb_prefetch", "auto_nb_prefetch_b"), strict=True):
             if not params[distance]:
                 del values[f"prefetch_{operand}_d0"], values[f"prefetch_{operand}_d1"]
-    problem = after_copy(problem) if values.get("copy_a") else problem
+    if needs_copy(problem) and values.get("copy_a") == 0:
+        return [f"a transposed A of {problem.dtype} needs auto_copy_a=1; leave the key out"]
+    problem = after_copy(problem) if needs_copy(problem) or values.get("copy_a") else problem
     found = [
         *_tiles(values, problem),
         *_loads(values),
@@ -85,6 +90,16 @@ def after_copy(problem: Matmul) -> Matmul:
     return replace(problem, transpose_a=False)
 
 
+def needs_copy(problem: Matmul) -> bool:
+    """Only a 16-bit A is turned by the matmul's own kernel."""
+    return problem.transpose_a and formats.is_converted(problem, "a")
+
+
+def most_dpas(problem: Matmul) -> int:
+    """Pieces of 8×16×16, in one K step."""
+    return MAX_DPAS // formats.piece_length(problem)
+
+
 def partial_sum_bytes(wg_d0: Any, wg_d1: Any, split_k: Any) -> Any:
     """The SLM through which all parts of K but the first hand over their sums."""
     return 4 * wg_d0 * wg_d1 * (split_k - 1)
@@ -93,18 +108,20 @@ def partial_sum_bytes(wg_d0: Any, wg_d1: Any, split_k: Any) -> Any:
 def tile_units(problem: Matmul) -> Values:
     """What each tile is a multiple of. A transposing message reads 16 rows of A."""
     rows = BLOCK_COLUMNS if problem.transpose_a else DPAS_M
-    return {"wg_d0": rows, "wg_d1": DPAS_N, "sg_d0": rows, "sg_d1": DPAS_N, "k": DPAS_K}
-
-
-def is_transposed(problem: Matmul, operand: str) -> bool:
-    return problem.transpose_a if operand == "a" else problem.transpose_b
+    return {
+        "wg_d0": rows,
+        "wg_d1": DPAS_N,
+        "sg_d0": rows,
+        "sg_d1": DPAS_N,
+        "k": formats.k_unit(problem),
+    }
 
 
 def least_registers(sg_d0: Any, sg_d1: Any, load_a: Any, load_b: Any, problem: Matmul) -> Any:
     """For the accumulator and one load of each operand, in elements. Takes arrays too."""
     load_a = BLOCK_COLUMNS**2 if problem.transpose_a else load_a
     load_b = BLOCK_COLUMNS**2 if problem.transpose_b else load_b
-    return (4 * sg_d0 * sg_d1 + 2 * load_a + 2 * load_b) // REGISTER_BYTES
+    return (4 * sg_d0 * sg_d1 + ITEM_BYTES[problem.dtype] * (load_a + load_b)) // REGISTER_BYTES
 
 
 def dpas_per_step(sg_d0: Any, sg_d1: Any, k: Any) -> Any:
@@ -116,6 +133,7 @@ def _tiles(values: Values, problem: Matmul) -> Iterator[str]:
     for name, unit in units.items():
         if values.get(name, unit) % unit:
             why = "one DPAS" if unit == DPAS_M or "d0" not in name else "one transposing load of A"
+            why = "one load of B" if name == "k" and problem.weights else why
             yield (
                 f"{_show(values, name)} is not a multiple of {unit}, the extent of {why}"
                 + _try(values[name], _multiples(values[name], unit))
@@ -224,10 +242,10 @@ def _registers(values: Values, problem: Matmul) -> Iterator[str]:
 def _step_length(values: Values, problem: Matmul) -> Iterator[str]:
     v = tile_units(problem) | values
     dpas = dpas_per_step(v["sg_d0"], v["sg_d1"], v["k"])
-    if dpas > MAX_DPAS and v["k"] > DPAS_K:
+    if dpas > most_dpas(problem):
         yield (
             f"{_show(v, 'k')} with {_pair(v, 'sg')} unrolls {dpas} DPAS in one K step; "
-            f"at most {MAX_DPAS} compile in reasonable time (shrink auto_k)"
+            f"at most {most_dpas(problem)} compile in reasonable time (shrink auto_k or auto_sg)"
         )
     count = _subgroup_count(values)
     distances = {"a": values.get("nb_prefetch")}
@@ -240,7 +258,8 @@ def _step_length(values: Values, problem: Matmul) -> Iterator[str]:
             continue
         first, second = names[::-1] if is_transposed(problem, operand) else names
         tile, share = (v[SHARES[first]], v[SHARES[second]]), (v[first], v[second])
-        messages = OperandTiles(tile, tile, tile, share, distance, count).prefetch_messages
+        line = formats.line(problem, operand)
+        messages = OperandTiles(tile, tile, tile, share, distance, count, line).prefetch_messages
         if messages > MAX_PREFETCH_MESSAGES:
             yield (
                 f"{_pair(v, f'prefetch_{operand}')} unrolls {messages} prefetch messages in one K "

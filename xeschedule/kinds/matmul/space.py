@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from xeschedule.errors import InputError
-from xeschedule.kinds.matmul import rules
+from xeschedule.kinds.matmul import formats, rules
 from xeschedule.kinds.matmul.knobs import KEYS
 from xeschedule.kinds.matmul.problem import Matmul
 from xeschedule.kinds.matmul.rules import LOADS, SHARES, Values
@@ -80,7 +80,7 @@ def _widened(problem: Matmul, pins: Values, plain: Space, most: int) -> Space:
     variants = [(widths, pins) for widths in (WIDEST, *NARROWER)]
     variants += [(WIDEST, switches | pins) for switches in SWITCHES]
     room = max(0, most - len(plain)) // (len(distances) * len(variants))
-    rank = np.lexsort((-reuse, live_registers(tilings) > tilings["grf"]))
+    rank = np.lexsort((-reuse, live_registers(tilings, problem) > tilings["grf"]))
     tilings = select(tilings, rank[: max(room, 1)])
     tables = []
     for widths, values in variants:
@@ -115,7 +115,7 @@ def completions(
     rewrite for its speed.
     """
     if stock:
-        given = {"auto_split_k": 1, "auto_copy_a": 0, **given}
+        given = {"auto_split_k": 1, "auto_copy_a": int(rules.needs_copy(problem)), **given}
     ways = _ways(problem, given, strict, STEP_BY_STEP if stock else WIDEST)
     return Space(KEYS, np.concatenate([space.table for _, _, space in ways]))
 
@@ -129,6 +129,8 @@ def _ways(
         own = rules.after_copy(problem) if given.get("auto_copy_a") else problem
         return own, _pins(given), _complete(own, given, strict, widths)
 
+    if rules.needs_copy(problem):
+        return [way({"auto_copy_a": 1, **given})]
     ways = [way(given)]
     if problem.transpose_a and "auto_copy_a" not in given:
         with contextlib.suppress(InputError):  # The given values may suit only a transposed A.
@@ -215,7 +217,7 @@ def _tilings(problem: Matmul, pins: Values, usual: bool) -> Columns:
         sums = 4 * tilings["sg_d0"] * tilings["sg_d1"] / REGISTER_BYTES
         tilings = _prefer(tilings, sums <= 0.625 * tilings["grf"])
         # Intel's compiler reorders loads, so a step somewhat over the registers may not spill.
-        tilings = _prefer(tilings, live_registers(tilings) <= 1.25 * tilings["grf"])
+        tilings = _prefer(tilings, live_registers(tilings, problem) <= 1.25 * tilings["grf"])
     return tilings if "split_k" in pins else _with_splits(tilings, problem)
 
 
@@ -264,9 +266,13 @@ def _k_tiles(problem: Matmul, pins: Values) -> list[int]:
     if "k" in pins:
         return [pins["k"]]
     parts = ("load_a_d1", "load_b_d0", "prefetch_a_d1", "prefetch_b_d0")
-    least = math.lcm(K_TILES[0], *(pins.get(name, 1) for name in parts))
+    least = math.lcm(formats.k_unit(problem), *(pins.get(name, 1) for name in parts))
     exact = [k for k in (48, 96) if problem.k % k == 0 and problem.k % (k // 3 * 2)]
-    usual = [k for k in (*K_TILES, *exact) if k % least == 0 and k < 2 * problem.k]
+    usual = [
+        k
+        for k in (*K_TILES, 2 * K_TILES[-1] if problem.weights else least, *exact)
+        if k % least == 0 and k < 2 * problem.k
+    ]
     return sorted({least, *usual})
 
 
@@ -278,24 +284,27 @@ def _with_messages(tilings: Columns, problem: Matmul, pins: Values, widths: Widt
     points |= {name: ones * pins.get(name, 0) for name in ("barrier", "keep_descriptors", "copy_a")}
     for name, (sizes, whole) in LOADS.items():
         _, operand, axis = name.split("_")
-        if name in pins or rules.is_transposed(problem, operand):
+        is_fixed = formats.is_converted(problem, operand) and name != "load_a_d0"
+        if name in pins or is_fixed or formats.is_transposed(problem, operand):
             points[name] = ones * pins.get(name, BLOCK_COLUMNS)
         else:
             points[name] = np.gcd(tilings[whole], max(sizes[0], widths[int(axis[1])]))
     count = grid_size(tilings)[:, None]
     for operand in "ab":
         longest = np.minimum(longest_span(tilings, problem, operand), widths[3])[:, None]
-        axes = (1, 0) if rules.is_transposed(problem, operand) else (0, 1)
+        axes = (1, 0) if formats.is_transposed(problem, operand) else (0, 1)
         names = [f"prefetch_{operand}_d{axis}" for axis in axes]
         tile = tilings[SHARES[names[0]]][:, None], tilings[SHARES[names[1]]][:, None]
         # One message each: several shares for a subgroup do all that a larger share could.
         heights = [pins[names[0]]] if names[0] in pins else [32, 16, 8, 4, 2, 1]
-        breadths = [pins[names[1]]] if names[1] in pins else [widths[2], BLOCK_COLUMNS]
+        line = formats.line(problem, operand)
+        widest = max(line * widths[2] // WIDEST[2], BLOCK_COLUMNS)
+        breadths = [pins[names[1]]] if names[1] in pins else [widest, BLOCK_COLUMNS]
         breadth, height = np.array(list(itertools.product(breadths, heights))).T
         share = np.gcd(tile[0], height), np.gcd(tile[1], breadth)
-        messages, elements, span = prefetch_cost(tile, share, count, longest)
+        messages, elements, span = prefetch_cost(tile, share, count, line, longest)
         # Half a cache line costs as much as a whole one.
-        lines = elements * np.where(share[1] % (2 * BLOCK_COLUMNS), 2, 1)
+        lines = elements * line / np.gcd(share[1], line)
         best = ((messages + lines / (8 * lines.max(initial=1))) / span).argmin(axis=1)
         for name, extents in zip(names, share, strict=True):
             points[name] = extents[np.arange(len(best)), best]
@@ -323,7 +332,7 @@ def _excess(p: Columns, problem: Matmul) -> NDArray[np.float64]:
     ratios = [
         subgroups(p) / subgroup_limit(p),
         rules.least_registers(p["sg_d0"], p["sg_d1"], *loads, problem) / p["grf"],
-        rules.dpas_per_step(p["sg_d0"] * 1.0, p["sg_d1"], p["k"]) / rules.MAX_DPAS,
+        rules.dpas_per_step(p["sg_d0"] * 1.0, p["sg_d1"], p["k"]) / rules.most_dpas(problem),
         rules.partial_sum_bytes(p["wg_d0"], p["wg_d1"], p["split_k"]) / MAX_SLM_BYTES,
     ]
     for operand in "ab":

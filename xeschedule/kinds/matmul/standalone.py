@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from mlir import ir
 
+from xeschedule.kinds.matmul.problem import HALF_TYPES
 from xeschedule.kinds.matmul.schedule.chain import plan_chain
 from xeschedule.kinds.matmul.schedule.plain import fit_to_module, starts_from_generic, why_not_plain
 from xeschedule.kinds.matmul.schedule.plan import Boundary, MatmulPlan
@@ -35,7 +36,7 @@ def plan_for_payload(
         for each, own in zip(program.dispatches, params, strict=True)
     ]
     for link in links:
-        refuse(link, stop_at, [*_copy_obstacles(link), *_size_obstacles(program, link)])
+        refuse(link, stop_at, [*_operand_obstacles(link), *_size_obstacles(program, link)])
         refuse(link, stop_at, missing_rewrites(link))
     if payload.module is None:
         return links[0]
@@ -57,11 +58,15 @@ def plan_for_any_size(
     """For a payload that nobody has seen, with the features of `spec`."""
     plan = plan_matmul(spec, params, function, target)
     plan = replace(plan, llvm=llvm, boundary=Boundary.UNKNOWN, guarded=True)
-    refuse(plan, stop_at, [*_copy_obstacles(plan), *missing_rewrites(plan)])
+    refuse(plan, stop_at, [*_operand_obstacles(plan), *missing_rewrites(plan)])
     return plan
 
 
-def _copy_obstacles(plan: MatmulPlan) -> Iterator[Obstacle]:
+def _operand_obstacles(plan: MatmulPlan) -> Iterator[Obstacle]:
+    if plan.problem.weights:
+        yield "quantized weights", "initial", ""
+    if plan.problem.dtype not in HALF_TYPES:
+        yield f"a matmul of {plan.problem.dtype}", "bufferized", ""
     if plan.params.copy_a and plan.problem.transpose_a:
         yield "auto_copy_a=1, which adds a kernel", "initial", "set it to 0"
 
@@ -71,7 +76,7 @@ def _module_obstacles(
 ) -> Iterator[Obstacle]:
     reason, copies = why_not_plain(module, program, links), links[0].boundary is Boundary.COPIED
     if not reason and not lowers_to_kernels(module, plan, len(links), copies):
-        reason = "ops that do not fuse into kernels of 16-bit tiles summed in f32"
+        reason = "ops that do not fuse into one kernel for each matmul"
     if reason:
         way = NORMALIZE if len(links) == 1 else "give each matmul its own function"
         yield f"@{program.name} with {reason}", "initial", way

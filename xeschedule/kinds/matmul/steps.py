@@ -10,11 +10,14 @@ from xeschedule.kinds.matmul.rewrites.block_order import order_epilogue, roll_ep
 from xeschedule.kinds.matmul.rewrites.grouping import group_workgroups
 from xeschedule.kinds.matmul.rewrites.joins import join_blocks
 from xeschedule.kinds.matmul.rewrites.k_loop import tidy
+from xeschedule.kinds.matmul.rewrites.operands import convert_operands, stand_in_operands
 from xeschedule.kinds.matmul.rewrites.padding import store_zeros_in_padding
 from xeschedule.kinds.matmul.rewrites.prefetches import keep_descriptors, merge_prefetches
-from xeschedule.kinds.matmul.rewrites.rows import call_dpas_of_one_row, drop_rows
+from xeschedule.kinds.matmul.rewrites.products import call_dpas, multiply_in_f32
+from xeschedule.kinds.matmul.rewrites.rows import drop_rows
 from xeschedule.kinds.matmul.rewrites.split_k import split_k
 from xeschedule.kinds.matmul.rewrites.staging import keep_in_step, stage_a
+from xeschedule.kinds.matmul.rewrites.unpacking import lower_unpacking
 from xeschedule.kinds.matmul.rewrites.views import address_surfaces, load_through_views
 from xeschedule.kinds.matmul.rewrites.vnni import avoid_odd_vnni_loads
 from xeschedule.kinds.matmul.rewrites.whole_tiles import make_tiles_static
@@ -43,6 +46,7 @@ STEPS: dict[str, list[Step]] = {
     "xegpu-wg": [assign_layouts],
     "xevm": [
         group_workgroups,
+        stand_in_operands,
         address_surfaces,
         load_through_views,
         distribute,
@@ -53,6 +57,8 @@ STEPS: dict[str, list[Step]] = {
         call_opencl_math,
         convert_to_xevm,
         drop_rows,
+        convert_operands,
+        lower_unpacking,
         join_blocks,
         stage_a,
         avoid_odd_vnni_loads,
@@ -61,7 +67,8 @@ STEPS: dict[str, list[Step]] = {
         merge_prefetches,
         keep_descriptors,
         keep_in_step,
-        call_dpas_of_one_row,
+        multiply_in_f32,
+        call_dpas,
         tidy,
     ],
     "final": [convert_to_llvm],

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from xeschedule.kinds.matmul.formats import bits, is_transposed, line, piece_length
 from xeschedule.kinds.matmul.problem import Matmul
-from xeschedule.kinds.matmul.rules import SHARES, dpas_per_step, is_transposed, partial_sum_bytes
+from xeschedule.kinds.matmul.rules import SHARES, dpas_per_step, partial_sum_bytes
 from xeschedule.params.space import Columns, Ints
 from xeschedule.targets import (
-    BLOCK_COLUMNS,
+    DPAS_N,
     MAX_BLOCK_ROWS,
-    MAX_BLOCKS,
     MAX_SLM_BYTES,
     MAX_SUBGROUPS,
     REGISTER_BYTES,
@@ -44,10 +44,13 @@ def subgroup_limit(columns: Columns) -> Ints:
     return np.where(columns["grf"] == 128, MAX_SUBGROUPS[128], MAX_SUBGROUPS[256])
 
 
-def live_registers(columns: Columns) -> Ints:
-    """The accumulator and all of one K step's operands: what a thread would like to hold."""
+def live_registers(columns: Columns, problem: Matmul) -> Ints:
+    """The accumulator and all of one K step's operands: what a subgroup would like to hold."""
     rows, width, k = columns["sg_d0"], columns["sg_d1"], columns["k"]
-    return (4 * rows * width + 2 * (rows + width) * k) // REGISTER_BYTES
+    operands = (bits(problem, "a") * rows + bits(problem, "b") * width) * k // 8
+    if problem.weights:  # A column of pieces is unpacked, and a group has sums of its own.
+        operands += 2 * DPAS_N * np.minimum(width, 1) * k + 8 * DPAS_N * rows * np.minimum(k, 1)
+    return (4 * rows * width + operands) // REGISTER_BYTES
 
 
 def k_steps(columns: Columns, problem: Matmul) -> Ints:
@@ -82,14 +85,16 @@ def unrolled_steps(columns: Columns, problem: Matmul) -> Ints:
     """
     steps = k_steps(columns, problem)
     dpas = dpas_per_step(columns["sg_d0"], columns["sg_d1"], columns["k"])
-    fitting = [(steps % n == 0) & (steps > n) & (n * dpas <= MOST_UNROLLED) for n in UNROLLINGS]
+    most = MOST_UNROLLED // piece_length(problem)
+    fitting = [(steps % n == 0) & (steps > n) & (n * dpas <= most) for n in UNROLLINGS]
     return np.select(fitting, UNROLLINGS, 1)
 
 
 def longest_span(columns: Columns, problem: Matmul, operand: str) -> Ints:
     """The most K steps of "a" or "b" that may be prefetched at once."""
     steps = unrolled_steps(columns, problem)
-    size = 2 * columns["wg_d0" if operand == "a" else "wg_d1"] * columns["k"] * columns["split_k"]
+    size = columns["wg_d0" if operand == "a" else "wg_d1"] * columns["k"] * columns["split_k"]
+    size = size * bits(problem, operand) // 8
     return np.select([(steps % n == 0) & (n * size <= MOST_PREFETCHED) for n in SPANS], SPANS, 1)
 
 
@@ -102,7 +107,7 @@ class Prefetches(NamedTuple):
 
 
 def prefetch_cost(
-    tile: tuple[Ints, Ints], share: tuple[Ints, Ints], count: Ints, longest: Any = 1
+    tile: tuple[Ints, Ints], share: tuple[Ints, Ints], count: Ints, line: int, longest: Any = 1
 ) -> Prefetches:
     """For `count` subgroups. Those that one step's tile leaves over take the following steps.
 
@@ -116,7 +121,7 @@ def prefetch_cost(
     table = np.maximum.accumulate(np.where(distinct[:, None] % sizes, 1, sizes), axis=1)
     takers = table[places, np.minimum(count, most) - 1]
     elements = tile[0] * tile[1] // takers
-    message = np.gcd(share[0], MAX_BLOCK_ROWS) * np.gcd(share[1], MAX_BLOCKS * BLOCK_COLUMNS)
+    message = np.gcd(share[0], MAX_BLOCK_ROWS) * np.gcd(share[1], line)
     room = np.minimum(count // takers, longest)
     span = np.select([room >= n for n in SPANS], SPANS, 1)
     return Prefetches(elements // message, elements, span)
@@ -129,6 +134,6 @@ def operand_prefetch(columns: Columns, problem: Matmul, operand: str) -> Prefetc
     rows, width = (columns[SHARES[name]] for name in names)
     share = columns[names[0]], columns[names[1]]
     longest = longest_span(columns, problem, operand)
-    cost = prefetch_cost((rows, width), share, grid_size(columns), longest)
+    cost = prefetch_cost((rows, width), share, grid_size(columns), line(problem, operand), longest)
     used = columns["nb_prefetch" if operand == "a" else "nb_prefetch_b"] > 0
     return Prefetches(cost.messages * used, cost.elements * used, np.where(used, cost.span, 1))

@@ -5,9 +5,11 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
+from xeschedule.kinds.matmul import formats
+from xeschedule.kinds.matmul.problem import Matmul
 from xeschedule.params.record import Params
 from xeschedule.program.indices import Index, least
-from xeschedule.targets import BLOCK_COLUMNS, MAX_BLOCK_ROWS, MAX_BLOCKS
+from xeschedule.targets import BLOCK_COLUMNS, DPAS_K, DPAS_M, MAX_BLOCK_ROWS
 
 Pair = tuple[int, int]
 
@@ -41,7 +43,7 @@ class Tiling(Params):
         first = row // self.group_m * self.group_m
         return first * columns + column * least(self.group_m, rows - first) + row - first
 
-    def operand(self, name: str, transposed: bool = False) -> OperandTiles:
+    def operand(self, name: str, problem: Matmul) -> OperandTiles:
         """The tiles of "a" or "b", as they lie in memory."""
         if name == "a":
             pairs = [(self.wg_d0, self.k), (self.sg_d0, self.k), (self.load_a_d0, self.load_a_d1)]
@@ -49,11 +51,16 @@ class Tiling(Params):
         else:
             pairs = [(self.k, self.wg_d1), (self.k, self.sg_d1), (self.load_b_d0, self.load_b_d1)]
             pairs.append((self.prefetch_b_d0, self.prefetch_b_d1))
+        transposed = formats.is_transposed(problem, name) and not (name == "a" and self.copy_a)
         tile, sg_tile, load, share = [(y, x) if transposed else (x, y) for x, y in pairs]
         if transposed:  # The one transposing message that yields a DPAS operand.
             load = (BLOCK_COLUMNS, BLOCK_COLUMNS)
+        elif formats.is_converted(problem, name):  # Its stand-in is loaded piece by piece.
+            load = (DPAS_M if name == "a" else DPAS_K, BLOCK_COLUMNS)
         distance = self.nb_prefetch if name == "a" else self.nb_prefetch_b
-        return OperandTiles(tile, sg_tile, load, share, distance, math.prod(self.grid))
+        return OperandTiles(
+            tile, sg_tile, load, share, distance, math.prod(self.grid), formats.line(problem, name)
+        )
 
 
 @dataclass(frozen=True)
@@ -66,6 +73,7 @@ class OperandTiles:
     share: Pair  # one share of the prefetch
     distance: int  # K steps of prefetch; 0 is none
     subgroups: int  # that work on one part of K
+    line: int  # the columns of the widest prefetch
 
     @property
     def load_messages(self) -> int:
@@ -91,7 +99,7 @@ class OperandTiles:
     def prefetch_message(self) -> Pair:
         """The largest legal message that divides a share."""
         rows, columns = self.share
-        return math.gcd(rows, MAX_BLOCK_ROWS), math.gcd(columns, MAX_BLOCKS * BLOCK_COLUMNS)
+        return math.gcd(rows, MAX_BLOCK_ROWS), math.gcd(columns, self.line)
 
     @property
     def prefetch_messages(self) -> int:

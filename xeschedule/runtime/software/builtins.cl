@@ -1,6 +1,6 @@
 // Block messages and DPAS in software, after Khronos' cl_intel_subgroup_2d_block_io 1.1 and
-// cl_intel_subgroup_matrix_multiply_accumulate 1.1. builtins.py adds a thin wrapper for each
-// builtin that a kernel calls, and defines the names of the kinds and the rules.
+// cl_intel_subgroup_matrix_multiply_accumulate 1.1, with its tf32 companion. builtins.py adds a thin
+// wrapper for each builtin that a kernel calls, and defines the names of the kinds and the rules.
 // Nothing here is inlined, or linking would take time in proportion to the kernel's length.
 // Linking is also quicker for each FIRST: the vectorizer emits scalar code for what it marks.
 #pragma OPENCL EXTENSION cl_khr_fp16 : enable
@@ -116,6 +116,9 @@ SHARED int admit(int shape, SURFACE) {
 DEFINE_READ(read_16, ushort, E(ushort, i, LANE))
 DEFINE_READ(read_32, uint, E(uint, i, LANE))
 DEFINE_READ(read_transform_16, uint, E(ushort, 2 * i, LANE) | (uint)E(ushort, 2 * i + 1, LANE) << 16)
+DEFINE_READ(read_transform_8, uint, E(uchar, 4 * i, LANE) | E(uchar, 4 * i + 1, LANE) << 8
+            | E(uchar, 4 * i + 2, LANE) << 16 | (uint)E(uchar, 4 * i + 3, LANE) << 24)
+DEFINE_READ(read_narrow_32, uint, E(uint, 2 * i + LANE / 8, LANE % 8))
 DEFINE_READ(read_transpose_32, uint, E(uint, LANE, i))
 DEFINE_WRITE(write_16, ushort)
 DEFINE_WRITE(write_32, uint)
@@ -142,6 +145,37 @@ DEFINE_WRITE(write_32, uint)
     }
 DEFINE_MAD(f16)
 DEFINE_MAD(bf16)
+
+// Here lane l holds columns 2l and 2l + 1 of A, and each word of B holds four rows. Sums wrap.
+#define i8_value(bits) ((uint)(int)(char)(bits))
+SHARED int8 mad_i8(uint4 a, int8 b, int8 acc) {
+    uint rows[8], sums[8];
+    UNROLLED for (int m = 0; m < 8; m++) rows[m] = a[m / 2] >> m % 2 * 16, sums[m] = acc[m];
+    ROLLED for (int lane = 0; lane < 16; lane += 2) {
+        int word = b.s0;
+        b = b.s12345670;
+        UNROLLED for (int m = 0; m < 8; m++) {
+            uint low = sub_group_broadcast(rows[m], lane), high = sub_group_broadcast(rows[m], lane + 1);
+            sums[m] += i8_value(low) * i8_value(word) + i8_value(low >> 8) * i8_value(word >> 8)
+                     + i8_value(high) * i8_value(word >> 16) + i8_value(high >> 8) * i8_value(word >> 24);
+        }
+    }
+    return as_int8(vload8(0, sums));
+}
+
+// Lanes 0 to 7 hold the even rows of A, and the others the odd ones. A factor keeps 19 bits.
+#define tf32_value(x) (isnan(x) ? (x) : as_float(as_uint(x) & 0xFFFFE000))
+SHARED float8 mad_tf32(float4 a, float8 b, float8 acc) {
+    float rows[4], sums[8];
+    UNROLLED for (int m = 0; m < 8; m++) rows[m / 2] = tf32_value(a[m / 2]), sums[m] = acc[m];
+    ROLLED for (int k = 0; k < 8; k++) {
+        float factor = tf32_value(b.s0);
+        b = b.s12345670;
+        UNROLLED for (int m = 0; m < 8; m++)
+            sums[m] += sub_group_broadcast(rows[m / 2], m % 2 * 8 + k) * factor;
+    }
+    return vload8(0, sums);
+}
 
 #ifdef KEPT_DESCRIPTORS
 // A kept descriptor is an opaque pointer. Here it is a place in a ring, which is far longer than

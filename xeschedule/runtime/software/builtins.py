@@ -17,6 +17,7 @@ from xeschedule.errors import CompileError
 from xeschedule.runtime.opencl import cl
 from xeschedule.runtime.software import monitor
 from xeschedule.runtime.software.extensions import WHOLE_BARRIER, without_extensions
+from xeschedule.targets import LANES, dpas_builtin
 
 _SURFACE = "global void* base, int width, int height, int pitch, int2 xy"
 _MANGLED_SURFACE = "PU3AS1viiiDv2_i"
@@ -26,6 +27,8 @@ _ANY_ROWS = (1, 2, 4, 8, 16, 32)
 _BLOCKS = (  # kind, bits, columns of a block, rows, blocks
     ("read", 16, 16, _ANY_ROWS, (1, 2)),
     ("read", 32, 16, _ANY_ROWS, (1,)),
+    ("read", 32, 8, (8, 16, 32), (2,)),
+    ("read_transform", 8, 16, (32,), (1, 2, 4)),
     ("prefetch", 16, 16, _ANY_ROWS, (1, 2)),
     ("prefetch", 32, 16, _ANY_ROWS, (1,)),
     ("read_transform", 16, 16, (16, 32), (1, 2)),
@@ -63,31 +66,43 @@ def _block(kind: str, bits: int, width: int, rows: int, blocks: int) -> Builtin:
     if kind == "prefetch":
         return Builtin(name, _MANGLED_SURFACE, "void", _SURFACE, body)
     element, code = ("ushort", "Pt") if bits == 16 and kind != "read_transform" else ("uint", "Pj")
-    packed = 32 // bits if kind == "read_transform" else 1  # rows in one value
+    # The rows in one value: a transform packs them, and a narrow block spreads them over the lanes.
+    packed = {"read_transform": 32 // bits, "read": LANES // width}.get(kind, 1)
     values = width if kind == "read_transpose" else rows // packed  # of one lane, in one block
-    count = min(values, 8)
+    count, function = min(values, 8), f"{kind}_{bits}"
+    if kind == "read" and width < LANES:
+        function = "read_narrow_32"
     for block, first in itertools.product(range(blocks), range(0, values, 8)):
         place = f"{surface}, xy.x + {block * width}, xy.y + {first * packed}"
         data = [f"data[{block * values + first + at}]" for at in range(count)]
         if kind == "write":
-            body += f"write_{bits}({place}, ({element}8)({', '.join(data * (8 // count))}));"
+            body += f"{function}({place}, ({element}8)({', '.join(data * (8 // count))}));"
         else:
             stores = "".join(f"{each} = part.s{at};" for at, each in enumerate(data))
-            body += f"{{ {element}8 part = {kind}_{bits}({place}); {stores} }}"
+            body += f"{{ {element}8 part = {function}({place}); {stores} }}"
     parameters = f"{_SURFACE}, private {element}* data"
     return Builtin(name, _MANGLED_SURFACE + code, "void", parameters, body)
 
 
 def _dpas(dtype: str, rows: int) -> Builtin:
-    size, vector = (str(rows), f"Dv{rows}_") if rows > 1 else ("", "")
+    size, total = str(rows) if rows > 1 else "", "int" if dtype == "i8" else "float"
     a, acc = (", ".join([name] * (8 // rows)) for name in ("a", "acc"))
+    product = f"mad_{dtype}(as_uint4((short8)({a})), b, ({total}8)({acc}))"
     return Builtin(
-        f"intel_sub_group_{dtype}_{dtype}_matrix_mad_k16",
-        f"{vector}sDv8_i{vector}f",
-        f"float{size}",
-        f"short{size} a, int8 b, float{size} acc",
-        f"return mad_{dtype}(as_uint4((short8)({a})), b, (float8)({acc})).s{'01234567'[:rows]};",
+        *dpas_builtin(dtype, rows),
+        f"{total}{size}",
+        f"short{size} a, int8 b, {total}{size} acc",
+        f"return {product}.s{'01234567'[:rows]};",
     )
+
+
+_TF32 = Builtin(
+    "intel_sub_group_tf32_tf32_matrix_mad_k8",
+    "Dv4_fDv8_fS0_",
+    "float8",
+    "float4 a, float8 b, float8 acc",
+    "return mad_tf32(a, b, acc);",
+)
 
 
 def _kept_descriptors() -> Iterator[Builtin]:
@@ -124,7 +139,8 @@ BUILTINS = {
             for rows in all_rows
             for blocks in all_blocks
         ),
-        *(_dpas(dtype, rows) for dtype in ("f16", "bf16") for rows in (1, 2, 4, 8)),
+        *(_dpas(dtype, rows) for dtype in ("f16", "bf16", "i8") for rows in (1, 2, 4, 8)),
+        _TF32,
         *_kept_descriptors(),
     )
 }

@@ -11,14 +11,18 @@ from mlir import ir
 from mlir.dialects import arith, gpu, llvm, vector
 
 from xeschedule.mlir_support import element_type, find, index_constant, producer
-from xeschedule.schedule.llvm22.surfaces import Number, Surface, as_value
+from xeschedule.schedule.llvm22.surfaces import (
+    GLOBAL_MEMORY,
+    Number,
+    Surface,
+    as_value,
+    load_element,
+)
 from xeschedule.schedule.memrefs import DYNAMIC
 from xeschedule.schedule.plan import Plan, rewrite
 from xeschedule.targets import BLOCK_COLUMNS, LANES
 
-GLOBAL_MEMORY = 1
 NO_MEMORY = (0, 0)  # the shape of a surface whose every element is its own address
-DYNAMIC_INDEX = -(2**31)  # in the constant indices of an llvm.getelementptr
 
 
 @dataclass(frozen=True)
@@ -75,12 +79,10 @@ def _element(block: _Block, axis: int, position: ir.Value) -> ir.Value:
     surface, i64 = block.surface, element_type("i64")
     if tuple(surface.shape) == NO_MEMORY:
         return arith.trunci(element, arith.addi(surface.address, arith.index_cast(i64, position)))
-    bits, base = ir.IntegerType.get_signless(element.width), block.base()
+    bits = ir.IntegerType.get_signless(element.width)
     inside = arith.cmpi(arith.CmpIPredicate.ult, position, as_value(surface.shape[axis]))
     index = arith.select(inside, position, index_constant(0))
-    index = arith.index_cast(i64, arith.muli(index, as_value(surface.strides[axis])))
-    address = llvm.getelementptr(base.type, base, [index], [DYNAMIC_INDEX], bits, "none")
-    loaded = llvm.load(bits, address, alignment=element.width // 8)
+    loaded = load_element(surface.address, arith.muli(index, as_value(surface.strides[axis])), bits)
     return arith.bitcast(element, arith.select(inside, loaded, arith.constant(bits, 0)))
 
 

@@ -5,6 +5,8 @@ A value's traits say where it comes from, and so which of these apply:
 - An online softmax subtracts other numbers than the row's maximum, and corrects for them later.
 - Attention rounds its probabilities to the 16-bit type of the values that they weigh.
 - Statistics of narrower numbers are computed in f32, also where the payload has f64.
+- The exact scale of quantized weights is applied to a group's sum, and so is their zero. A sum that
+  is not finite may then be NaN in place of an infinity, or the reverse.
 - When asked to, a product of f32 matrices keeps only tf32's bits of each factor.
 """
 
@@ -20,6 +22,7 @@ from xeschedule.verify.reference import scalars
 from xeschedule.verify.reference.bounds import Bounds
 
 MAXIMUM, SHIFTED, PROBABILITY, STATISTIC = "maximum", "shifted", "probability", "statistic"
+QUANTIZED = "quantized"
 NARROW = ("bf16", "f16", "f32")  # As traits, the types that a value was widened from.
 
 _SHIFT_ERROR, _MOST_SHIFT_ERROR = 2.0**-21, 2.0**-8
@@ -33,8 +36,12 @@ def apply(op: str, dtype: np.dtype[Any], *operands: Bounds, predicate: int = 0) 
     if not result.is_float:
         return result.having()
     traits = set[str]().union(*(each.traits for each in operands))
+    if op == "arith.mulf" and dtype != np.float32:  # The weight is rounded, and so computed as is.
+        traits.discard(QUANTIZED)
     if op == "arith.extf":
         traits.update(narrow_types(operands[0]))
+    elif op in ("arith.sitofp", "arith.uitofp"):
+        traits.add(QUANTIZED)
     elif op == "arith.subf" and MAXIMUM in operands[1].traits:
         # The scale and log2(e) may be applied to both sides before they are subtracted.
         sides = sum(_magnitude(each) * _SHIFT_ERROR for each in operands)

@@ -45,7 +45,10 @@ def contract(x: Bounds, y: Bounds, init: Bounds, along: Along, tf32: bool = Fals
         x, y = allowances.as_tf32(x), allowances.as_tf32(y)
     summed = tuple(along)
     x, y = allowances.as_weights(x, y, summed), allowances.as_weights(y, x, summed)
-    return _contract(x, y, init, along)
+    total = _contract(x, y, init, along)
+    if allowances.QUANTIZED in x.traits | y.traits:
+        return total.or_anything(~np.isfinite(total.low))
+    return total
 
 
 def _contract(x: Bounds, y: Bounds, init: Bounds, along: Along) -> Bounds:

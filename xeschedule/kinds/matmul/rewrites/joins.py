@@ -6,15 +6,15 @@ schedule asks for 16 columns, and this joins the neighbours.
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 
 from mlir import ir
 from mlir.dialects import vector
 
-from xeschedule.kinds.matmul.rewrites.k_loop import BASE, X, Y, load_behind
+from xeschedule.kinds.matmul.rewrites.k_loop import BASE, X, Y, as_sum, load_behind
 from xeschedule.kinds.matmul.schedule.plan import MatmulPlan
-from xeschedule.mlir_support import attributes_of, find, producer
+from xeschedule.mlir_support import attributes_of, find
 from xeschedule.schedule.plan import rewrite
 from xeschedule.targets import BLOCK_COLUMNS
 
@@ -44,28 +44,13 @@ def _neighbours(messages: Sequence[ir.Operation]) -> Iterator[tuple[ir.Operation
     """Pairs of messages, left one first in the block, that differ only by 16 in x."""
     waiting: dict[Hashable, list[ir.Operation]] = defaultdict(list)
     for op in messages:
-        terms, constant = _as_sum(op.operands[X])
+        terms, constant = as_sum(op.operands[X])
         rows = op.attributes["tile_height"]
-        row = (op.parent, op.operands[BASE], _as_sum(op.operands[Y]), rows, terms)
+        row = (op.parent, op.operands[BASE], as_sum(op.operands[Y]), rows, terms)
         if lefts := waiting[row, constant - BLOCK_COLUMNS]:
             yield lefts.pop(), op
         else:
             waiting[row, constant].append(op)
-
-
-def _as_sum(value: ir.Value) -> tuple[Hashable, int]:
-    """An integer as its unknown terms and a constant."""
-    terms: Counter[ir.Value] = Counter()
-    constant, pending = 0, [value]
-    while pending:
-        op = producer(term := pending.pop())
-        if op and op.name == "arith.constant":
-            constant += ir.IntegerAttr(op.attributes["value"]).value
-        elif op and op.name in ("arith.addi", "arith.index_cast", "arith.index_castui"):
-            pending.extend(op.operands)
-        else:
-            terms[term] += 1
-    return frozenset(terms.items()), constant
 
 
 def _join_loads(left: ir.Operation, right: ir.Operation) -> None:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Hashable
+
 from mlir import ir
 from mlir.dialects import arith, gpu
 from mlir.passmanager import PassManager
@@ -69,6 +72,21 @@ def arguments_behind(value: ir.Value) -> set[ir.Value]:
             seen.add(each)
             pending += op.operands if (op := producer(each)) else ()
     return {each for each in seen if not producer(each)}
+
+
+def as_sum(value: ir.Value) -> tuple[Hashable, int]:
+    """An integer as its unknown terms and a constant."""
+    terms: Counter[ir.Value] = Counter()
+    constant, pending = 0, [value]
+    while pending:
+        op = producer(term := pending.pop())
+        if op and op.name == "arith.constant":
+            constant += ir.IntegerAttr(op.attributes["value"]).value
+        elif op and op.name in ("arith.addi", "arith.index_cast", "arith.index_castui"):
+            pending.extend(op.operands)
+        else:
+            terms[term] += 1
+    return frozenset(terms.items()), constant
 
 
 def subgroup_id() -> ir.Value:

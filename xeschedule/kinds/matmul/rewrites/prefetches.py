@@ -31,6 +31,7 @@ from xeschedule.kinds.matmul.rewrites.k_loop import (
 from xeschedule.kinds.matmul.schedule.plan import MatmulPlan
 from xeschedule.mlir_support import body_of, children, element_type, find, index_constant
 from xeschedule.schedule.builtins import call, i32
+from xeschedule.schedule.llvm22.surfaces import kernel_arguments
 from xeschedule.schedule.plan import Gap, rewrite
 
 PREFETCH = "xevm.blockprefetch2d"
@@ -38,10 +39,14 @@ INTERNAL = "__builtin_IB_subgroup_"  # Intel's compiler has these, and documents
 CACHED_IN_L1_AND_L3 = 4
 
 
-def operand_of(prefetch: ir.Operation, loop: ir.Operation) -> str:
-    """Whether it is A's or B's."""
-    b = arguments_behind(find(loop, "xevm.mma")[0].operands[1])
-    return "b" if arguments_behind(prefetch.operands[BASE]) <= b else "a"
+def prefetches_in(
+    loop: ir.Operation, module: ir.Module, plan: MatmulPlan
+) -> dict[ir.Operation, str]:
+    """Each with whether it is A's or B's."""
+    b = kernel_arguments(module)[plan.contraction.b.source]
+    return {
+        op: "b" if b in arguments_behind(op.operands[BASE]) else "a" for op in find(loop, PREFETCH)
+    }
 
 
 @rewrite()
@@ -57,7 +62,7 @@ def merge_prefetches(module: ir.Module, plan: MatmulPlan) -> None:
     if loop is None or steps == 1:
         return
     *body, end = children(loop)
-    operands = {op: operand_of(op, loop) for op in find(loop, PREFETCH)}
+    operands = prefetches_in(loop, module, plan)
     with ir.InsertionPoint(loop):
         loop.operands[STEP] = index_constant(steps * params.k)
         place, later = digit(subgroup_id(), 1, math.prod(params.grid)), {}

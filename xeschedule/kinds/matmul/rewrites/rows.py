@@ -10,13 +10,11 @@ from mlir import ir
 from mlir.dialects import vector
 
 from xeschedule.kinds.matmul.rewrites.k_loop import FIRST_CARRIED, k_loop
+from xeschedule.kinds.matmul.rewrites.products import ACCUMULATOR
 from xeschedule.kinds.matmul.schedule.plan import MatmulPlan
 from xeschedule.mlir_support import body_of, element_type, find
-from xeschedule.schedule.builtins import call
 from xeschedule.schedule.plan import rewrite
 from xeschedule.targets import DPAS_K, DPAS_M, DPAS_N
-
-ACCUMULATOR = 2  # among the operands of xevm.mma
 
 
 @rewrite()
@@ -51,21 +49,3 @@ def drop_rows(module: ir.Module, plan: MatmulPlan) -> None:
         if (init := op.operands[position]) not in sums:
             with ir.InsertionPoint(op):
                 op.operands[position] = vector.shuffle(init, init, list(range(rows)))
-
-
-@rewrite()
-def call_dpas_of_one_row(module: ir.Module, plan: MatmulPlan) -> None:
-    """That builtin takes scalars, and upstream would name one that takes vectors of one element."""
-    if plan.dpas_rows > 1:
-        return
-    dtype = plan.problem.dtype
-    name = f"intel_sub_group_{dtype}_{dtype}_matrix_mad_k{DPAS_K}"
-    for op in find(module, "xevm.mma"):
-        a, b, total = op.operands
-        with ir.InsertionPoint(op):
-            a = vector.extract(vector.bitcast(ir.Type.parse("vector<1xi16>"), a), [], [0])
-            b = vector.bitcast(ir.Type.parse("vector<8xi32>"), b)
-            total = vector.extract(total, [], [0])
-            total = call(f"_Z{len(name)}{name}sDv8_if", total.type, a, b, total).result
-            op.result.replace_all_uses_with(vector.broadcast(op.result.type, total))
-        op.erase()

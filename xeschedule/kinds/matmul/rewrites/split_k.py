@@ -25,7 +25,7 @@ from xeschedule.kinds.matmul.rewrites.k_loop import (
     to_i32,
     to_index,
 )
-from xeschedule.kinds.matmul.rewrites.prefetches import PREFETCH, operand_of
+from xeschedule.kinds.matmul.rewrites.prefetches import PREFETCH, prefetches_in
 from xeschedule.kinds.matmul.schedule.plan import MatmulPlan
 from xeschedule.mlir_support import body_of, children, find, index_constant
 from xeschedule.schedule.builtins import advanced, allocate_slm, barrier, i32
@@ -60,7 +60,7 @@ def split_k(module: ir.Module, plan: MatmulPlan) -> None:
         else:
             ops = ops[ops.index(loop) + 1 :]
             uses = [[(use.owner, use.operand_number) for use in each.uses] for each in loop.results]
-            _take_one_part(loop, plan, part, is_first)
+            _take_one_part(module, loop, plan, part, is_first)
             slot = _hand_over(loop, plan, subgroup)
             with ir.InsertionPoint(block := scf.IfOp(is_first).then_block):
                 for index, own in enumerate(loop.results):
@@ -73,7 +73,7 @@ def split_k(module: ir.Module, plan: MatmulPlan) -> None:
 
 
 def _take_one_part(
-    loop: ir.Operation, plan: MatmulPlan, part: ir.Value, is_first: ir.Value
+    module: ir.Module, loop: ir.Operation, plan: MatmulPlan, part: ir.Value, is_first: ir.Value
 ) -> None:
     params = plan.params
     length = params.k_steps(plan.problem.k) * params.k
@@ -92,8 +92,8 @@ def _take_one_part(
         k = to_index(arith.addi(narrow, start))
         counter(loop).replace_all_uses_except(k, narrow.owner.operation)
     with ir.InsertionPoint(loop):  # The first prefetches are those of the steps before the start.
-        for op in find(loop, PREFETCH):
-            for step in range(-plan.operand(operand_of(op, loop)).distance, 0):
+        for op, operand in prefetches_in(loop, module, plan).items():
+            for step in range(-plan.operand(operand).distance, 0):
                 replay(op, loop, {counter(loop): index_constant(step * params.k)})
 
 

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from mlir import ir
 from mlir.dialects import arith, gpu
 
+from xeschedule.kinds.matmul.formats import is_converted
 from xeschedule.kinds.matmul.linalg import COORDINATE
 from xeschedule.kinds.matmul.schedule.layouts import operand_layouts, shares_a_unevenly
 from xeschedule.kinds.matmul.schedule.plan import MatmulPlan
@@ -45,18 +46,17 @@ def _surface_gaps(plan: MatmulPlan) -> Iterator[Gap]:
 @rewrite(_surface_gaps)
 def address_surfaces(module: ir.Module, plan: MatmulPlan) -> None:
     """Give an explicit address to each descriptor but those of whole, static matrices."""
-    (kernel,), arguments = find(module, "gpu.func"), Arguments(module, plan.contraction.spec)
+    (kernel,), arguments = find(module, "gpu.func"), Arguments(module, plan.spec)
     for old in find(kernel, "xegpu.create_nd_tdesc"):
         memory = memory_behind(old.result)
-        type = memory.type
-        if (
-            type.rank > 2
-            or not type.has_static_shape
-            or isinstance(type.layout, ir.StridedLayoutAttr)
-        ):
+        type, dtype = memory.type, arguments.view(memory).dtype
+        is_plain = type.rank == 2 and type.has_static_shape and str(type.element_type) == dtype
+        if not is_plain or isinstance(type.layout, ir.StridedLayoutAttr):
+            text = str(old.result.type).replace(f"x{type.element_type}", f"x{dtype}", 1)
             with ir.InsertionPoint.at_block_begin(body_of(kernel)):
-                new = arguments.surface(memory, 2).descriptor(old.result.type)
+                new = arguments.surface(memory, 2).descriptor(ir.Type.parse(text))
             old.result.replace_all_uses_with(new)
+            old.erase()
 
 
 def _gaps(plan: MatmulPlan) -> Iterator[Gap]:
@@ -85,7 +85,7 @@ def load_through_views(module: ir.Module, plan: MatmulPlan) -> None:
     (kernel,) = find(module, "gpu.func")
     (store,) = find(module, "xegpu.store_nd")
     (dpas,) = find(module, "xegpu.dpas")
-    arguments = Arguments(module, plan.contraction.spec)
+    arguments = Arguments(module, plan.spec)
     for operand in "ab":
         _reload_operand(kernel, arguments, dpas, plan, operand)
     for op in find(kernel, "vector.broadcast", "arith.index_cast"):
@@ -130,7 +130,8 @@ def _reload_operand(
             row = arith.addi(row, arith.muli(error, index_constant(plan.params.sg_d0)))
         source, target = (ir.Attribute.parse(str(layout)) for layout in (loaded, wanted))
         tile = _Tile(kernel, arguments, value.type.shape, source, [row, column])
-        value = tile.matrix(memory, order)
+        # A stand-in keeps its surface as it is stored: its loads only mark out the pieces.
+        value = tile.matrix(memory, slice(None) if is_converted(plan.problem, operand) else order)
         conversion = {"input_layout": source, "target_layout": target}
         dpas.operands[index] = ir.Operation.create(
             "xegpu.convert_layout", [value.type], [value], conversion
@@ -169,8 +170,9 @@ class _Tile:
         with self._at_entry():
             stored = self.arguments.surface(memory, 2)
             surface = Surface(stored.address, stored.shape[order], stored.strides[order])
-            descriptor = self._descriptor(surface, memory.type.element_type)
-        return self._load(descriptor, memory.type.element_type)
+            element = element_type(self.arguments.view(memory).dtype)
+            descriptor = self._descriptor(surface, element)
+        return self._load(descriptor, element)
 
     def _vector(self, memory: ir.Value, axis: int | None) -> ir.Value:
         with self._at_entry():

@@ -60,7 +60,8 @@ def assign_layouts(module: Handle, plan: MatmulPlan) -> Handle:
         for access, policy in (("load_nd", "cached"), ("store_nd", store)):
             hint = ir.Attribute.parse(f"#xegpu.cache_hint<{policy}>")
             annotate(match(kernel, f"xegpu.{access}"), f"l{level}_hint", hint)
-    dtypes = [*TILE_TYPES, "i32"] if plan.contraction.coordinates else TILE_TYPES
+    has_integers = plan.contraction.coordinates or plan.problem.dtype == "i8"
+    dtypes = [*TILE_TYPES, "i32"] if has_integers else TILE_TYPES
     tile = plan.params.wg_d0, plan.params.wg_d1
     adapter.lay_out_result(kernel, accumulator_layout(plan.params), tile, dtypes)
 

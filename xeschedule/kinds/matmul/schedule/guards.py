@@ -11,7 +11,7 @@ from mlir.dialects import transform
 from mlir.dialects.transform import bufferization, structured
 
 from xeschedule.kinds.matmul.epilogue import SCALAR_OPS
-from xeschedule.kinds.matmul.problem import OUTPUT_TYPES
+from xeschedule.kinds.matmul.problem import FLOAT_TYPES
 from xeschedule.kinds.matmul.schedule.plan import MatmulPlan
 from xeschedule.mlir_support import element_type
 from xeschedule.schedule.handles import Handle, any_op, match, only, run_passes, users_of
@@ -65,10 +65,10 @@ def check_vectors(function: Handle, plan: MatmulPlan) -> None:
     reads = [
         tiles("vector.transfer_read", shape, dtype)
         for shape in ([m, k], [k, n], [m, n], [n])
-        for dtype in OUTPUT_TYPES
+        for dtype in FLOAT_TYPES
     ]
     known = _count(transform.merge_handles(reads, deduplicate=True))
-    with _rule(f"needs matrices or a bias of {', '.join(OUTPUT_TYPES)}"):
+    with _rule(f"needs matrices or a bias of {', '.join(FLOAT_TYPES)}"):
         every = _count(match(function, "vector.transfer_read"))
         transform.match_param_cmpi(known, every, Predicate.eq)
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from mlir import ir
 
 from xeschedule.kinds.matmul.epilogue import SCALAR_OPS
-from xeschedule.kinds.matmul.problem import OUTPUT_TYPES
+from xeschedule.kinds.matmul.problem import FLOAT_TYPES
 from xeschedule.kinds.matmul.schedule.plan import Boundary, MatmulPlan
 from xeschedule.kinds.matmul.schedule.tensor_stages import MATMULS
 from xeschedule.mlir_support import (
@@ -119,7 +119,7 @@ def _why_not_as_written(op: ir.Operation) -> str | None:
         if inner.name in ("linalg.yield", "arith.constant"):
             continue
         types = {str(value.type) for value in (*inner.operands, *inner.results)}
-        if inner.name not in SCALAR_OPS or not types <= {*OUTPUT_TYPES, "i1"}:
+        if inner.name not in SCALAR_OPS or not types <= {*FLOAT_TYPES, "i1"}:
             return f"its {inner.name} on {' and '.join(sorted(types))}"
         if inner.name not in CHOICES and needs_f32(inner.name, inner.operands[0].type):
             return f"its {inner.name} on {inner.operands[0].type}, whose rounding it would drop"

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
-from xeschedule.kinds.matmul import table
+from xeschedule.kinds.matmul import formats, table
 from xeschedule.kinds.matmul.contraction import Contraction
 from xeschedule.kinds.matmul.knobs import KEYS
-from xeschedule.kinds.matmul.problem import Matmul
+from xeschedule.kinds.matmul.problem import HALF_TYPES, Matmul
 from xeschedule.kinds.matmul.tiling import OperandTiles, Tiling
 from xeschedule.params.space import Columns, Space
+from xeschedule.program.dtypes import ITEM_BYTES
 from xeschedule.program.indices import at_most
+from xeschedule.program.spec import KernelSpec, View
 from xeschedule.schedule.plan import Plan
 from xeschedule.schedule.stages import position
 from xeschedule.targets import BLOCK_COLUMNS, DPAS_M
@@ -45,10 +47,27 @@ class MatmulPlan(Plan):
         return len(self.contraction.batch) if self.problem.batch else 0
 
     def transposed(self, operand: str) -> bool:
-        return self.problem.transpose_a if operand == "a" else self.problem.transpose_b
+        return formats.is_transposed(self.problem, operand)
 
     def operand(self, operand: str) -> OperandTiles:
-        return self.params.operand(operand, self.transposed(operand))
+        return self.params.operand(operand, self.problem)
+
+    @property
+    def stand_in(self) -> str:
+        """The 16-bit type of A and B while they are distributed."""
+        return self.problem.dtype if self.problem.dtype in HALF_TYPES else "f16"
+
+    @functools.cached_property
+    def spec(self) -> KernelSpec:
+        """With the views of A and B as they are distributed: the same bytes, 16 bits at a time."""
+        matmul, views = self.contraction, list(self.contraction.spec.views)
+        for load in (matmul.a, matmul.b):
+            view = views[load.source]
+            item = ITEM_BYTES[view.dtype]
+            *strides, offset = (each * item // 2 for each in (*view.strides[:-1], view.offset))
+            shape = (*view.shape[:-1], view.shape[-1] * item // 2)
+            views[load.source] = View(self.stand_in, shape, (*strides, 1), offset)
+        return replace(matmul.spec, views=tuple(views))
 
     @functools.cached_property
     def spans(self) -> dict[str, int]:
@@ -69,7 +88,7 @@ class MatmulPlan(Plan):
     @property
     def dpas_rows(self) -> int:
         """Fewer than 8 where M is, for every value that it can have."""
-        if self.problem.transpose_a or self.params.load_a_d0 > DPAS_M:
+        if self.problem.transpose_a or self.problem.precision or self.params.load_a_d0 > DPAS_M:
             return DPAS_M
         m = self.contraction.spec.axes[-2].size
         return next((rows for rows in (1, 2, 4) if at_most(m, rows)), DPAS_M)

@@ -6,7 +6,7 @@ from mlir import ir
 from mlir.dialects import transform
 from mlir.dialects.transform import loop, structured, tensor, vector
 
-from xeschedule.kinds.matmul.problem import INPUT_TYPES
+from xeschedule.kinds.matmul.problem import HALF_TYPES
 from xeschedule.kinds.matmul.schedule.guards import check_operands
 from xeschedule.kinds.matmul.schedule.plan import Boundary, MatmulPlan
 from xeschedule.mlir_support import element_type
@@ -111,17 +111,18 @@ def vectorize_whole_tiles(function: Handle, plan: MatmulPlan) -> None:
     m, n, k = plan.params.wg_d0, plan.params.wg_d1, plan.params.k
 
     def whole(dtype: str) -> Handle:
-        operands = (((m, k), dtype), ((k, n), dtype), ((m, n), "f32"))
+        operands = (((m, k), dtype), ((k, n), dtype), ((m, n), plan.contraction.total.dtype))
         types = [ir.VectorType.get(shape, element_type(name)) for shape, name in operands]
         return structured.structured_match(
             any_op(), function, ops=["vector.contract"], filter_operand_types=types
         )
 
+    dtypes = HALF_TYPES if plan.problem.dtype in HALF_TYPES else [plan.problem.dtype]
     why = f"needs a 16-bit matmul into f32 that {m}x{n}x{k} divides; else use xs.lower"
     with ir.Location.name(why):
         only(transform.merge_handles([function, match(function, "affine.min")]))  # no partial tile
         vectorize_ops(match(function, *MATMULS), create_named_contraction=True)
-        only(transform.merge_handles([whole(dtype) for dtype in INPUT_TYPES]))
+        only(transform.merge_handles([whole(dtype) for dtype in dtypes]))
 
 
 def _drop_batch_dimensions(function: Handle, plan: MatmulPlan) -> Handle:
