@@ -14,11 +14,11 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from scipy.optimize import least_squares
 
 from xeschedule import Attention
+from xeschedule.kinds import fitting
 from xeschedule.kinds.attention.builders import program_of
-from xeschedule.kinds.attention.cost import FITTED, Coefficients, Model
+from xeschedule.kinds.attention.cost import FITTED, AttentionCoefficients, Model
 from xeschedule.kinds.attention.defaults import choose
 from xeschedule.kinds.attention.rules import KEYS
 from xeschedule.kinds.attention.shape import Shape, shape_of_attention
@@ -28,7 +28,7 @@ from xeschedule.targets import TARGETS
 TARGET = TARGETS["b60"]
 LEAST_MICROSECONDS = 100  # Shorter times belong to the host.
 FOLDS, MOST_ERROR = 4, 0.15
-START = Coefficients(
+START = AttentionCoefficients(
     instruction_cycles=1, workgroup_cycles=1000, column_cycles=10, bandwidth_share=0.9, overlap=2
 )
 
@@ -42,7 +42,9 @@ def read(path):
 
 
 def defaults(shapes, coefficients):
-    return Space.of(KEYS, (choose(each, TARGET, {}, True, coefficients) for each in shapes))
+    return Space.of(
+        KEYS, (choose(each, TARGET.calibrated(coefficients), {}, True) for each in shapes)
+    )
 
 
 def stacked(shapes):
@@ -53,17 +55,16 @@ def stacked(shapes):
 def fit(shapes, params, seconds):
     shape = stacked(shapes)
 
-    def errors(logarithms):
-        model = Model(shape, params, TARGET, Coefficients(*np.exp(logarithms)))
-        return np.log(model.seconds() / seconds)
+    def errors(trial):
+        return np.log(Model(shape, params, TARGET.calibrated(trial)).seconds() / seconds)
 
-    start = np.log(dataclasses.astuple(START))
-    found = least_squares(errors, start, loss="soft_l1", f_scale=0.05).x
-    return Coefficients(*(float(f"{each:.3g}") for each in np.exp(found)))
+    return fitting.fit(START, errors, pull=0)
 
 
 def estimates(shapes, coefficients):
-    return Model(stacked(shapes), defaults(shapes, coefficients), TARGET, coefficients).seconds()
+    return Model(
+        stacked(shapes), defaults(shapes, coefficients), TARGET.calibrated(coefficients)
+    ).seconds()
 
 
 def report(name, errors):

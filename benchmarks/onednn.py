@@ -145,7 +145,7 @@ def count_ours(case, params):
 
 def count_onednn(case, library, cache):
     listings, log = onednn_dump.listings(str(case), library, tools_folder(), cache)
-    strategy = re.findall(r"gemm,kernel:gemm (.*)", log)[-1]
+    strategy = re.findall(r"gemm,kernel:.*?gemm (.*)", log)[-1]
     # oneDNN is column-major, so it names N first.
     columns, rows = map(int, strategy.split()[2:4])
     across, down, parts = map(int, re.search(r"wg (\d+)x(\d+)(?:x(\d+))?", strategy).groups("1"))

@@ -1,11 +1,13 @@
 """How soon the search nears the best of a recorded sweep, and how long it takes to choose.
 
-Each seed cuts the sweep's tilings in two, fits the model to one half, and searches the other.
+    python benchmarks/search_quality.py b70-gemm-sweep.csv b60-gemm.csv bmg-tilings.csv
+
+Each seed holds out half of the workgroups' aspect ratios, fits the model without them, and searches
+among them.
 """
 
 from __future__ import annotations
 
-import argparse
 import statistics
 import sys
 import tempfile
@@ -19,7 +21,6 @@ import optuna
 
 from xeschedule.driver.jobs import Entry, Job
 from xeschedule.driver.loading import load_payload
-from xeschedule.kinds.matmul.cost import estimate_table
 from xeschedule.kinds.matmul.knobs import KEYS, KNOBS
 from xeschedule.kinds.matmul.problem import Matmul
 from xeschedule.params.request import Request
@@ -32,9 +33,10 @@ from xeschedule.tuner.studies.study import Study
 from xeschedule.tuner.subjects import subjects_of
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "scripts"))
-from fit_model import SWEEP, fit, read_sweep
+from fit_model import Timings, b580_timings, fit, read_arguments
+from model_accuracy import families
 
-TRIALS, SEEDS, NEAR = 20, 10, 0.95
+TRIALS, SEEDS, NEAR = 5, 10, 0.95
 SWEPT = ("auto_wg_d0", "auto_wg_d1", "auto_sg_d0", "auto_sg_d1", "auto_k", "auto_nb_prefetch")
 # Each search takes the space, the model's guesses, the true speeds and a seed; it gives its finds.
 Search = Callable[[Space, Floats, Floats, int], list[float]]
@@ -89,12 +91,11 @@ SEARCHES: dict[str, Search] = {
 }
 
 
-def held_out(points: Space, tflops: Floats, seed: int) -> tuple[Space, Floats, Floats]:
-    tiles = points.table[:, [KEYS.index(key) for key in SWEPT[:4]]]
-    tilings, tiling_of_row = np.unique(tiles, axis=0, return_inverse=True)
-    held = np.random.default_rng(seed).permutation(len(tilings))[tiling_of_row] % 2 == 0
-    space, fitted = points.rows(held), fit(points.rows(~held), tflops[~held])
-    return space, estimate_table(SWEEP[0], space, SWEEP[1], fitted), tflops[held]
+def held_out(sweep: Timings, others: list[Timings], seed: int) -> tuple[Space, Floats, Floats]:
+    ratios, ratio_of_row = np.unique(families(sweep), return_inverse=True)
+    is_held = np.random.default_rng(seed).permutation(len(ratios))[ratio_of_row] % 2 == 0
+    held, fitted = sweep.rows(is_held), fit(sweep.rows(~is_held), *others)
+    return held.points, np.exp(-held.errors(fitted)) / held.seconds, 1 / held.seconds
 
 
 def misled(
@@ -143,11 +144,9 @@ def choosing(place: Path | None) -> list[float]:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sweep", type=Path, metavar="CSV")
-    points, tflops = read_sweep(parser.parse_args().sweep)
+    sweep, *others = read_arguments(__doc__)
     optuna.logging.set_verbosity(optuna.logging.WARNING)
-    cases = [held_out(points, tflops, seed) for seed in range(SEEDS)]
+    cases = [held_out(sweep, [*others, b580_timings()], seed) for seed in range(SEEDS)]
     hits = compare("Held-out tilings", cases)
     compare("A misleading model", [misled(*case, seed) for seed, case in enumerate(cases)])
     print("At trials 50 and 500 (target for choosing: 50 ms)")

@@ -27,6 +27,7 @@ def pytest_configure(config):
         folder = tempfile.TemporaryDirectory(prefix="xeschedule-cache-")
         config.add_cleanup(folder.cleanup)
         os.environ["XESCHEDULE_CACHE"] = folder.name
+        os.environ["XDG_CONFIG_HOME"] = folder.name  # which has no calibration of this user's
 
 
 @pytest.fixture

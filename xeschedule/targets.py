@@ -6,11 +6,15 @@ cl_intel_subgroup_matrix_multiply_accumulate 1.1.
 
 from __future__ import annotations
 
+import json
+import math
+import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import ClassVar, TypeVar
 
-from xeschedule.errors import unknown
+from xeschedule.errors import InputError, unknown
 
 LANES = 16
 REGISTER_BYTES = 64
@@ -20,6 +24,9 @@ ENGINES_PER_CORE = 8
 THREADS_PER_ENGINE = {128: 8, 256: 4}  # by registers a thread
 MAX_SUBGROUPS = {grf: threads * ENGINES_PER_CORE for grf, threads in THREADS_PER_ENGINE.items()}
 MAX_SLM_BYTES = 128 * 1024  # of shared local memory (SLM), in a workgroup and in a core
+
+ASSUMED_LAUNCH_SECONDS = 3e-6
+CALIBRATION_FORMAT = 1
 
 DPAS_M, DPAS_N, DPAS_K = 8, 16, 16
 
@@ -47,6 +54,16 @@ def dpas_builtin(dtype: str, rows: int) -> tuple[str, str]:
 
 
 @dataclass(frozen=True)
+class Coefficients:
+    """Positive numbers that an estimate is fitted by. A subclass has them as its fields."""
+
+    group: ClassVar[str]
+
+
+C = TypeVar("C", bound=Coefficients)
+
+
+@dataclass(frozen=True)
 class Target:
     name: str
     product: str
@@ -57,6 +74,25 @@ class Target:
     ocloc_device: str
     pci_ids: tuple[int, ...]
     ops_per_core_clock: int = 2048
+    # Rows that are a multiple of this many bytes apart lie in the same channels of memory.
+    conflict_pitch: int | None = None
+    # What `xeschedule calibrate` found: "launch_seconds", and names such as "matmul.l2_bytes".
+    calibration: tuple[tuple[str, float], ...] = field(default=(), repr=False)
+
+    @property
+    def launch_seconds(self) -> float:
+        return dict(self.calibration).get("launch_seconds", ASSUMED_LAUNCH_SECONDS)
+
+    def coefficients(self, shipped: C) -> C:
+        """Of a kind's estimate: those that it ships with, or this device's own."""
+        prefix = f"{shipped.group}."
+        own = {k.removeprefix(prefix): x for k, x in self.calibration if k.startswith(prefix)}
+        names = own.keys() & vars(shipped)
+        return replace(shipped, **{name: own[name] for name in names}) if names else shipped
+
+    def calibrated(self, coefficients: Coefficients) -> Target:
+        named = {f"{coefficients.group}.{name}": x for name, x in vars(coefficients).items()}
+        return replace(self, calibration=tuple((dict(self.calibration) | named).items()))
 
     @property
     def clock_ghz(self) -> float:
@@ -74,10 +110,10 @@ class Target:
 TARGETS = {
     target.name: target
     for target in (
-        Target("b580", "Arc B580", 20, 116.7, 456, 18, "bmg-g21", (0xE20B, 0xE209)),
+        Target("b580", "Arc B580", 20, 116.7, 456, 18, "bmg-g21", (0xE20B, 0xE209), 2048, 3072),
         Target("b570", "Arc B570", 18, 103.2, 380, 15, "bmg-g21", (0xE20C,)),
         Target("b50", "Arc Pro B50", 16, 85, 224, 12, "bmg-g21", (0xE212,)),
-        Target("b60", "Arc Pro B60", 20, 98, 456, 18, "bmg-g21", (0xE211,)),
+        Target("b60", "Arc Pro B60", 20, 98, 456, 18, "bmg-g21", (0xE211,), 2048, 3072),
         Target("b65", "Arc Pro B65", 20, 98.3, 608, 24, "bmg-g31", (0xE222,)),
         Target("b70", "Arc Pro B70", 32, 183.5, 608, 24, "bmg-g31", (0xE223,)),
         Target("lnl", "Arc 140V", 8, 33.6, 136.5, 8, "lnl-m", (0x64A0,)),
@@ -109,11 +145,34 @@ def installed_cards(devices: Path | None = None) -> Iterator[tuple[Path, Target]
 
 
 def get_target(target: str | Target | None) -> Target:
-    """The named target; for None, the GPU in this machine, or else the B580."""
+    """The named target; for None, the GPU in this machine, or else the B580.
+
+    It has this user's calibration, if there is one.
+    """
     if target is None:
-        return installed_target() or DEFAULT_TARGET
-    if isinstance(target, Target):
+        target = installed_target() or DEFAULT_TARGET
+    if not isinstance(target, Target):
+        if not isinstance(target, str) or target not in TARGETS:
+            raise unknown("target", target, TARGETS)
+        target = TARGETS[target]
+    path = calibration_file(target.name)
+    if target.calibration or not os.access(path, os.R_OK):
         return target
-    if not isinstance(target, str) or target not in TARGETS:
-        raise unknown("target", target, TARGETS)
-    return TARGETS[target]
+    try:
+        stored = json.loads(path.read_bytes())
+        values = {name: float(value) for name, value in stored["coefficients"].items()}
+        if stored["format"] != CALIBRATION_FORMAT or not all(
+            0 < x < math.inf for x in values.values()
+        ):
+            raise ValueError
+    except (ValueError, TypeError, KeyError, AttributeError):
+        raise InputError(
+            f"{path} is not a calibration that this version can read; delete it, or run "
+            "`xeschedule calibrate` again"
+        ) from None
+    return replace(target, calibration=tuple(values.items()))
+
+
+def calibration_file(name: str) -> Path:
+    folder = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+    return folder / "xeschedule" / f"calibration-{name}.json"

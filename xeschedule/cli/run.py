@@ -61,8 +61,8 @@ def main(args: argparse.Namespace) -> int:
     from xeschedule.verify.timing import time_kernels
 
     device = select_device(args.device, target)
-    if device.target and device.target != target and args.target is None:
-        target = device.target
+    if device.target and not device.is_a(target) and args.target is None:
+        target = get_target(device.target)
         params = choose_for_program(program, target, request)
     if mismatch := _mismatch(device, target):
         notice(mismatch)
@@ -97,7 +97,7 @@ def _read_inputs(path: Path, program: Program) -> dict[str, Array]:
 
 
 def _mismatch(device: Device, target: Target) -> str | None:
-    if device.kind == "cpu" or device.target == target:
+    if device.kind == "cpu" or device.is_a(target):
         return None
     if device.target:
         return f"the GPU is a {device.target.name}, but the kernel is made for {target.name}"

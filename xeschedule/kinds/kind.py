@@ -26,10 +26,9 @@ if TYPE_CHECKING:
     from xeschedule.program.program import Program
     from xeschedule.program.spec import KernelSpec
     from xeschedule.schedule.plan import Plan
-    from xeschedule.targets import Target
+    from xeschedule.targets import Coefficients, Target
 
 Triple = tuple[int, int, int]
-LAUNCH_SECONDS = 3e-6  # assumed, for every kernel
 
 
 @dataclass(frozen=True)
@@ -53,6 +52,7 @@ class Kind(ABC):
     name: ClassVar[str]
     knobs: ClassVar[tuple[Knob, ...]]
     problems: ClassVar[tuple[type[Problem], ...]] = ()  # that flags can ask for
+    coefficients: ClassVar[Coefficients]  # of its estimate, before any calibration
 
     @property
     def keys(self) -> tuple[str, ...]:

@@ -1,24 +1,37 @@
-"""What the estimates of generic and reduction kernels share. Nothing here is fitted to a device."""
+"""What the estimates of generic and reduction kernels share. Only `calibrate` fits it."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 import numpy as np
 
+from xeschedule.kinds.fitting import fraction
 from xeschedule.kinds.kind import Estimate
 from xeschedule.params.space import Floats
 from xeschedule.program.ops import Op
 from xeschedule.program.spec import KernelSpec
+from xeschedule.targets import Coefficients
 
-LATENCY_CYCLES = 500  # of a load from memory; the loads of one step overlap
-MESSAGE_CYCLES = 2  # of a core's load and store unit, besides one for each cache line
 MATH_OPS = 8  # that a function of the math dialect counts as
 LANE_OPS = 24  # to find a lane's tile
 STEP_OPS = 6  # to go round a loop
 SHUFFLE_OPS = 12  # to combine a subgroup's lanes
 LIVE_BYTES = 384  # that a lane holds in registers without spilling
 OVERLAP = 0.9  # the share of the lesser terms that hides behind the largest
+
+
+@dataclass(frozen=True)
+class LaneCoefficients(Coefficients):
+    group = "lanes"
+    latency_cycles: float  # of a load from memory; the loads of one step overlap
+    message_cycles: float  # of a core's load and store unit, besides one for each cache line
+    instruction_cycles: float  # of a vector engine
+    sustained_bandwidth: float = fraction()  # the part of memory's bandwidth that a kernel gets
+
+
+ASSUMED = LaneCoefficients(500, 2, 1, 0.9)
 
 
 def instructions_of(ops: Iterable[Op]) -> int:

@@ -42,6 +42,9 @@ class Device:
     def __str__(self) -> str:
         return f"{self.name} ({self.kind.upper()})"
 
+    def is_a(self, target: Target) -> bool:
+        return self.target is not None and self.target.name == target.name
+
     def __reduce__(self) -> tuple[Any, ...]:
         return _device_at, (self.kind, self.index)
 
@@ -60,7 +63,7 @@ def select_device(kind: str | None = None, target: Target | None = None) -> Devi
     """
     for each in KINDS if kind is None else (kind,):
         if devices := find_devices(each):
-            return min(devices, key=lambda device: target is not None and device.target != target)
+            return min(devices, key=lambda device: target is not None and not device.is_a(target))
         if each == "gpu" and (trouble := unusable_card()):
             raise MissingToolError(f"{trouble}\n{WITHOUT_IT}")
     if kind is None:

@@ -110,7 +110,7 @@ def test_prefetches_cover_each_tile_as_far_ahead_as_asked(given, transpose):
     kernel, session = compiled(problem, given), cpu_session(program_of(problem))
     messages = [each for each in session.trace(session.load(kernel)) if each.kind == "prefetch"]
     for name, k_is_rows in (("a", transpose), ("b", not transpose)):
-        operand = kernel.params.operand(name, transpose)
+        operand = kernel.params.operand(name, problem)
         sent = [each for each in messages if each.buffer == name]
         covered = {
             (row, column) if k_is_rows else (column, row)

@@ -1,21 +1,20 @@
 """The cost model against the hardware's limits and published timings, and its defaults."""
 
 import dataclasses
-import subprocess
-import sys
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from matmuls import compiled
-from support import ROOT, need_tool
+from support import need_tool
 
 from xeschedule.codegen.native import build_native
 from xeschedule.driver.configure import choose_for_program
 from xeschedule.errors import InputError
+from xeschedule.kinds.fitting import fit
 from xeschedule.kinds.matmul.builders import program_of
-from xeschedule.kinds.matmul.coefficients import FITTED, Coefficients
+from xeschedule.kinds.matmul.coefficients import FITTED
 from xeschedule.kinds.matmul.cost import estimate, estimate_table
 from xeschedule.kinds.matmul.defaults import choose
 from xeschedule.kinds.matmul.problem import Matmul
@@ -86,23 +85,34 @@ def test_grouping_saves_memory_traffic():
     assert grouped.terms["memory"] < plain.terms["memory"]
 
 
-def test_the_fit_recovers_coefficients_from_their_own_timings(tmp_path):
+def test_the_fit_recovers_coefficients_from_their_own_timings():
     problem = Matmul(8192, 4096, 1536, accumulate=False)
     points = completions(problem, {"auto_grf": 256})[::53]
     truth = dataclasses.replace(FITTED, packed_bytes=70, l2_bytes=90)
-    table = np.column_stack([points.table, estimate_table(problem, points, B70, truth)])
-    header = ",".join([*points[0], "tflops"])
-    np.savetxt(tmp_path / "sweep.csv", table, "%g", ",", header=header, comments="")
-    command = [sys.executable, ROOT / "scripts" / "fit_model.py", tmp_path / "sweep.csv"]
-    scope = {"Coefficients": Coefficients}
-    exec(subprocess.run(command, capture_output=True, text=True, check=True).stdout, scope)
-    fitted = scope["FITTED"]
+
+    def speeds(coefficients):
+        return estimate_table(problem, points, B70.calibrated(coefficients))
+
+    fitted = fit(FITTED, lambda trial: np.log(speeds(truth) / speeds(trial)))
     assert (fitted.packed_bytes, fitted.l2_bytes) == pytest.approx((70, 90), rel=0.1)
+
+
+def test_small_tiles_are_priced_above_the_measured_one_which_is_the_default():
+    default = choose(LARGE, B580, {})
+    assert (default.wg_d0, default.wg_d1) == (256, 256)
+    tiles = ((256, 256, 32, 64), (128, 256, 32, 32), (128, 128, 32, 32), (64, 128, 32, 32))
+    problem = dataclasses.replace(LARGE, out_dtype="f16", accumulate=False)
+    best, *rest = (
+        price(problem, B580, **dict(zip(TILES, (*x, 32), strict=True))).seconds for x in tiles
+    )
+    assert 1.4 * best < rest[0] < rest[1] < rest[2]
 
 
 def test_the_default_at_4096_sends_few_messages():
     params = choose(LARGE, B580, {})
-    messages = sum(t.load_messages + t.prefetch_messages for t in map(params.operand, "ab"))
+    messages = sum(
+        t.load_messages + t.prefetch_messages for t in (params.operand(x, LARGE) for x in "ab")
+    )
     assert messages / (params.sg_d0 * params.sg_d1 * params.k / 2048) <= 0.16
 
 

@@ -92,7 +92,7 @@ def test_arrays_count_prefetches_as_the_schedule_does(data, problem):
     params = data.draw(legal_params(problem))
     for name, transposed in (("a", problem.transpose_a), ("b", problem.transpose_b)):
         messages = operand_prefetch(Space.of(KEYS, [params]).columns, problem, name).messages
-        assert messages[0] == params.operand(name, transposed).prefetch_messages
+        assert messages[0] == params.operand(name, problem).prefetch_messages
 
 
 def test_a_conflict_names_only_the_values_at_fault():
@@ -154,7 +154,7 @@ def test_shares_cover_the_tile_with_one_message_each():
     for rows, columns in itertools.product((128, 256), repeat=2):
         params = choose(LARGE, TARGET, {"wg_m": rows, "wg_n": columns, "sg_m": 64, "sg_n": 32})
         for name in "ab":
-            operand = params.operand(name)
+            operand = params.operand(name, problem)
             span = operand_prefetch(Space.of(KEYS, [params]).columns, LARGE, name).span[0]
             assert (operand.prefetch_messages, operand.share[1]) == (1, 32)
             assert np.prod(operand.share_grid) * span == params.subgroups

@@ -8,7 +8,6 @@ import numpy as np
 
 from xeschedule.kinds.attention.rules import keeps_queries, most_subgroups, wanted_registers
 from xeschedule.kinds.attention.shape import Shape
-from xeschedule.kinds.kind import LAUNCH_SECONDS
 from xeschedule.params.space import Floats, Space
 from xeschedule.targets import (
     DPAS_K,
@@ -17,6 +16,7 @@ from xeschedule.targets import (
     ENGINES_PER_CORE,
     LANES,
     REGISTER_BYTES,
+    Coefficients,
     Target,
 )
 
@@ -36,7 +36,8 @@ PER_ROW = 11  # the maximum across the lanes and the sum's rescaling; the output
 
 
 @dataclass(frozen=True)
-class Coefficients:
+class AttentionCoefficients(Coefficients):
+    group = "attention"
     instruction_cycles: float  # that an instruction of the softmax keeps the matrix engine waiting
     workgroup_cycles: float  # that a core spends on starting and ending one
     column_cycles: float  # more, for each column of its output
@@ -46,7 +47,7 @@ class Coefficients:
 
 # Printed by benchmarks/attention_model.py, from the times of vLLM's flash attention that the
 # aiconfigurator project measured on an Arc Pro B60 (ai-dynamo/aiconfigurator, Apache-2.0).
-FITTED = Coefficients(
+FITTED = AttentionCoefficients(
     instruction_cycles=1.28,
     workgroup_cycles=59.3,
     column_cycles=33.1,
@@ -63,10 +64,9 @@ class Model:
         shape: Shape,
         space: Space,
         target: Target,
-        coefficients: Coefficients = FITTED,
         spill_bytes: int | None = None,
     ) -> None:
-        self.shape, self.target, self.c = shape, target, coefficients
+        self.shape, self.target, self.c = shape, target, target.coefficients(FITTED)
         self.p = p = space.columns
         self.subgroups = p["wg_queries"] // p["sg_queries"]
         self.blocks = np.ceil(shape.rows / p["wg_queries"])
@@ -80,9 +80,9 @@ class Model:
         self.terms = {name: cycles / hertz for name, cycles in self._core_cycles().items()}
         # Assumed: it takes a few subgroups on every core to keep the memory busy.
         busy = -np.expm1(-self.workgroups * self.subgroups / target.cores)
-        bandwidth = target.bandwidth_gbs * 1e9 * coefficients.bandwidth_share * busy
+        bandwidth = target.bandwidth_gbs * 1e9 * self.c.bandwidth_share * busy
         self.terms["memory"] = self._bytes() / bandwidth
-        self.terms["launch"] = LAUNCH_SECONDS * np.where(p["split_keys"] > 1, 2, 1)
+        self.terms["launch"] = target.launch_seconds * np.where(p["split_keys"] > 1, 2, 1)
 
     def seconds(self) -> Floats:
         t = self.terms

@@ -8,7 +8,7 @@ import numpy as np
 
 from xeschedule.errors import InputError
 from xeschedule.kinds.attention import rules
-from xeschedule.kinds.attention.cost import FITTED, Coefficients, Model
+from xeschedule.kinds.attention.cost import Model
 from xeschedule.kinds.attention.shape import Shape
 from xeschedule.params.record import Params
 from xeschedule.targets import Target
@@ -23,7 +23,6 @@ def choose(
     target: Target,
     given: Mapping[str, int],
     strict: bool = True,
-    coefficients: Coefficients = FITTED,
 ) -> Params:
     if broken := rules.violations(shape, given, strict=strict):
         raise InputError("\n".join(broken))
@@ -38,5 +37,5 @@ def choose(
     ):
         values = flaw(space.columns)
         space = space.rows(values == values.min())
-    seconds = Model(shape, space, target, coefficients).seconds()
+    seconds = Model(shape, space, target).seconds()
     return space[int((seconds + SPLIT_GAIN_SECONDS * (space.columns["split_keys"] > 1)).argmin())]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from xeschedule.errors import InputError
 from xeschedule.kinds.attention import rules
-from xeschedule.kinds.attention.cost import Model
+from xeschedule.kinds.attention.cost import FITTED, Model
 from xeschedule.kinds.attention.defaults import choose
 from xeschedule.kinds.attention.form import form_of
 from xeschedule.kinds.attention.limits import KIND
@@ -38,6 +38,7 @@ if TYPE_CHECKING:
 class AttentionKind(Kind):
     name = KIND
     knobs = rules.KNOBS
+    coefficients = FITTED
     problems = (Attention,)
 
     def program_of(self, problem: Attention, kinds: Sequence[Matcher]) -> Program:

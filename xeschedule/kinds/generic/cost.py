@@ -7,12 +7,10 @@ import math
 import numpy as np
 
 from xeschedule.kinds.generic.accesses import Access, Pattern, pattern_of
-from xeschedule.kinds.kind import LAUNCH_SECONDS
 from xeschedule.kinds.lane_cost import (
+    ASSUMED,
     LANE_OPS,
-    LATENCY_CYCLES,
     LIVE_BYTES,
-    MESSAGE_CYCLES,
     SHUFFLE_OPS,
     STEP_OPS,
     instructions_of,
@@ -34,7 +32,7 @@ from xeschedule.targets import (
 
 def terms_of(spec: KernelSpec, space: Space, target: Target) -> dict[str, Floats]:
     """The seconds that each resource would take if alone, for each point."""
-    pattern = pattern_of(spec)
+    pattern, c = pattern_of(spec), target.coefficients(ASSUMED)
     knobs = {name: column.astype(np.float64) for name, column in space.columns.items()}
     height, width = (pattern.sizes.get(axis, 1) for axis in (pattern.rows, pattern.columns))
     rows, columns = np.minimum(knobs["lane_d0"], height), np.minimum(knobs["lane_d1"], width)
@@ -51,7 +49,7 @@ def terms_of(spec: KernelSpec, space: Space, target: Target) -> dict[str, Floats
     cycles, live = np.zeros(len(space)), 4 * rows * columns * bool(pattern.terms)
     for access in pattern.accesses:
         count, each, held = _messages(access, pattern, tile, lanes)
-        cycles += count * each * (steps if access.terms > 1 else 1)
+        cycles += count * (c.message_cycles + each) * (steps if access.terms > 1 else 1)
         live = live + held * (access is not pattern.accesses[0])
     ops = LANE_OPS + SHUFFLE_OPS * (lanes > 1) + STEP_OPS * steps * bool(pattern.terms)
     ops = ops + rows * columns * (_ops(spec, False) + steps * step * _ops(spec, True))
@@ -66,18 +64,19 @@ def terms_of(spec: KernelSpec, space: Space, target: Target) -> dict[str, Floats
     partials = (parts > 1) * parts * elements * 8
     clock = target.clock_ghz * 1e9
     return {
-        "memory": (spec.bytes_moved + partials) / (target.bandwidth_gbs * 1e9),
+        "memory": (spec.bytes_moved + partials)
+        / (target.bandwidth_gbs * 1e9 * c.sustained_bandwidth),
         "messages": subgroups * cycles / cores / clock,
-        "arithmetic": subgroups * ops / engines / clock,
-        "latency": (waves * steps + second) * LATENCY_CYCLES / clock,
-        "launch": LAUNCH_SECONDS * (1 + (parts > 1)) + groups / cores / clock,
+        "arithmetic": subgroups * ops * c.instruction_cycles / engines / clock,
+        "latency": (waves * steps + second) * c.latency_cycles / clock,
+        "launch": target.launch_seconds * (1 + (parts > 1)) + groups / cores / clock,
     }
 
 
 def _messages(
     access: Access, pattern: Pattern, tile: dict[str, Floats], lanes: Floats
 ) -> tuple[Floats, Floats, Floats]:
-    """For one step of a subgroup: the messages, the cycles of each, and a lane's bytes."""
+    """For one step of a subgroup: the messages, the cache lines of each, and a lane's bytes."""
     ones = np.ones(len(lanes))
     count, run = ones, ones
     for axis, size in tile.items():
@@ -98,7 +97,7 @@ def _messages(
     across = np.maximum(across, 1)
     apart = lines(pattern.columns, across) * lines(pattern.rows, LANES / across)
     touched = np.where(lanes > 1, lines(pattern.inner, lanes), apart)
-    return count / moved, MESSAGE_CYCLES + touched, count * access.item
+    return count / moved, touched, count * access.item
 
 
 def _ops(spec: KernelSpec, is_reduced: bool) -> int:

@@ -12,7 +12,7 @@ from xeschedule.kinds.generic.match import match_generic
 from xeschedule.kinds.generic.parts import in_parts
 from xeschedule.kinds.generic.tiling import tiling_of
 from xeschedule.kinds.kind import Estimate, Kind, Triple
-from xeschedule.kinds.lane_cost import estimate_of, total_of
+from xeschedule.kinds.lane_cost import ASSUMED, estimate_of, total_of
 from xeschedule.params.record import Params
 from xeschedule.params.space import Floats, Space
 from xeschedule.payloads.graph import Computed
@@ -35,6 +35,7 @@ MOST_NAMED = 4  # ops, in a description
 class GenericKind(Kind):
     name = KIND
     knobs = KNOBS
+    coefficients = ASSUMED
 
     def match(self, root: Computed, planner: Planner) -> Match:
         return match_generic(root, planner)

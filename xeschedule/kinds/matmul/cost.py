@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from xeschedule.kinds.kind import LAUNCH_SECONDS, Estimate
+from xeschedule.kinds.kind import Estimate
 from xeschedule.kinds.matmul import formats
-from xeschedule.kinds.matmul.coefficients import FITTED, Coefficients
+from xeschedule.kinds.matmul.coefficients import FITTED
 from xeschedule.kinds.matmul.formats import is_transposed
 from xeschedule.kinds.matmul.knobs import KEYS
 from xeschedule.kinds.matmul.problem import Matmul
@@ -48,6 +48,9 @@ from xeschedule.targets import (
 PLAIN_BYTES = 256  # that L1 gives in a cycle to a plain load
 L1_BYTES = 256 * 1024
 BARRIER_CYCLES = 256  # from a workgroup's last write to SLM until its reads of that are back
+# The side of the workgroup tile that has been measured most. oneDNN, SYCL-TLA and lighthouse all
+# choose it for large problems.
+MEASURED_TILE = 256
 UNPROVEN = 1.002  # the price of a switch that only a card can judge, so that no estimate picks it
 
 # Instructions, as counted in ocloc's code.
@@ -73,7 +76,7 @@ def estimate(
 ) -> MatmulEstimate:
     """`spill_bytes`, from the compiled kernel, replaces the guess at spills."""
     copies = problem.transpose_a and bool(params.copy_a)
-    launch = _Launch(problem, Space.of(KEYS, [params]), target, FITTED, copies, spill_bytes)
+    launch = _Launch(problem, Space.of(KEYS, [params]), target, copies, spill_bytes)
     terms = {name: float(seconds[0]) for name, seconds in launch.terms.items()}
     seconds = float(launch.seconds()[0])
     return MatmulEstimate(
@@ -90,16 +93,14 @@ def estimate(
     )
 
 
-def estimate_table(
-    problem: Matmul, space: Space, target: Target, coefficients: Coefficients = FITTED
-) -> Floats:
+def estimate_table(problem: Matmul, space: Space, target: Target) -> Floats:
     """The TFLOP/s of every point of a space."""
-    return problem.flops / _table(_Launch.seconds, problem, space, target, coefficients) / 1e12
+    return problem.flops / _table(_Launch.seconds, problem, space, target) / 1e12
 
 
 def instruction_table(problem: Matmul, space: Space, target: Target) -> Floats:
     """Roughly how many instructions all subgroups run in their K loops, at every point."""
-    return _table(_Launch.instructions, problem, space, target, FITTED)
+    return _table(_Launch.instructions, problem, space, target)
 
 
 def _table(
@@ -107,12 +108,11 @@ def _table(
     problem: Matmul,
     space: Space,
     target: Target,
-    coefficients: Coefficients,
 ) -> Floats:
     copies, values = problem.transpose_a & (space.columns["copy_a"] > 0), np.empty(len(space))
     for each in set(copies.tolist()):
         rows = np.flatnonzero(copies == each)
-        values[rows] = quantity(_Launch(problem, space.rows(rows), target, coefficients, each))
+        values[rows] = quantity(_Launch(problem, space.rows(rows), target, each))
     return values
 
 
@@ -124,12 +124,11 @@ class _Launch:
         problem: Matmul,
         space: Space,
         target: Target,
-        coefficients: Coefficients,
         copies_a: bool,
         spill_bytes: int | None = None,
     ) -> None:
         problem = after_copy(problem) if copies_a else problem
-        self.problem, self.target, self.c = problem, target, coefficients
+        self.problem, self.target, self.c = problem, target, target.coefficients(FITTED)
         self.p = p = space.columns
         self.bytes = {name: formats.bits(problem, name) / 8 for name in "ab"}  # of an element
         self.width = target.ops_per_core_clock / 2048  # A wider core has wider paths and more L1.
@@ -143,20 +142,21 @@ class _Launch:
         self.per_core = np.ceil(self.workgroups / target.cores)  # on the busiest core
         self.together = np.minimum(self.resident, self.per_core)
         self.rounds = np.ceil(self.per_core / self.resident)
-        self.registers = live_registers(p, problem) + coefficients.reserved_registers
+        self.registers = live_registers(p, problem) + self.c.reserved_registers
         if spill_bytes is None:
             self.spilled = np.maximum(0.0, self.registers - p["grf"])
         else:
             self.spilled = np.full(len(space), spill_bytes / REGISTER_BYTES)
 
         size = (problem.batch or 1) * problem.m * problem.n * ITEM_BYTES[problem.out_dtype]
-        bandwidth = target.bandwidth_gbs * 1e9
-        self.output_seconds = size * (1 + problem.accumulate) / bandwidth
-        self.terms = {
-            name: cycles / (target.clock_ghz * 1e9) for name, cycles in self._core_cycles().items()
-        }
-        self.terms["memory"] = self._operand_bytes() / bandwidth + self.output_seconds
-        self.terms["launch"] = np.full(len(space), LAUNCH_SECONDS)
+        self.bandwidth = bandwidth = target.bandwidth_gbs * 1e9 * self.c.sustained_bandwidth
+        clock = target.clock_ghz * 1e9 * self.c.sustained_clock
+        self.output_seconds = size * (self.c.write_cost + problem.accumulate) / bandwidth
+        self.terms = {name: cycles / clock for name, cycles in self._core_cycles().items()}
+        self.terms["memory"] = (
+            self._operand_bytes() * self._conflicts() / bandwidth + self.output_seconds
+        )
+        self.terms["launch"] = np.full(len(space), target.launch_seconds)
         if copies_a:
             self.terms["copy"] = np.full(len(space), self._copy_seconds())
 
@@ -195,7 +195,7 @@ class _Launch:
         """A is read from memory, and as much of the copy as L2 cannot keep is written back."""
         size = self.bytes["a"] * (self.problem.batch or 1) * self.problem.m * self.problem.k
         lost = float(_overflow(size, self.c.cache_share * self.target.l2_mb * 2**20))
-        return LAUNCH_SECONDS + size * (1 + lost) / (self.target.bandwidth_gbs * 1e9)
+        return self.target.launch_seconds + size * (1 + lost) / self.bandwidth
 
     def _core_cycles(self) -> dict[str, Floats]:
         """How long each resource of the busiest core is in use."""
@@ -206,7 +206,12 @@ class _Launch:
         )
         dpas *= 2 * DPAS_M * DPAS_N * DPAS_K * ENGINES_PER_CORE / self.target.ops_per_core_clock
         (a_messages, a_cycles), (b_messages, b_cycles) = self._loads("a"), self._loads("b")
-        issue = dpas + (a_messages + b_messages) * c.message_cycles + self._conversions()
+        hidden = c.free_messages * dpas_per_step(1.0 * p["sg_d0"], p["sg_d1"], p["k"])
+        issue = (
+            dpas
+            + np.maximum(a_messages + b_messages - hidden, 0) * c.message_cycles
+            + self._conversions()
+        )
         distances = [np.minimum(p[name], steps) for name in ("nb_prefetch", "nb_prefetch_b")]
         unfetched = np.mean([distance == 0 for distance in distances], axis=0)
         # Spills get far dearer once those of a core's threads no longer fit its L1.
@@ -218,10 +223,13 @@ class _Launch:
         stalls += BARRIER_CYCLES * (self.staged * steps / self.together + (p["split_k"] > 1))
         sums = 2 * partial_sum_bytes(p["wg_d0"], p["wg_d1"], p["split_k"])
         stalls += self.together * sums / (PLAIN_BYTES * self.width)
+        sides = np.minimum(p["wg_d0"], self.problem.m), np.minimum(p["wg_d1"], self.problem.n)
+        is_free = np.minimum(*self.tiles) > 1
+        ratio = np.where(is_free, np.maximum(*sides) / np.minimum(*sides), 1)
         return {
             "dpas": np.ceil(threads / ENGINES_PER_CORE) * steps * issue,
             "loads": threads * steps * (a_cycles + b_cycles),
-            "l2": self.per_core * self._l2_bytes() / (c.l2_bytes * self.width),
+            "l2": self.per_core * self._l2_bytes() * ratio**c.lopsided / (c.l2_bytes * self.width),
             "latency": self.rounds * steps * step,
             "stalls": self.rounds * stalls,
             "spills": threads * steps * spill / self.width,
@@ -265,6 +273,15 @@ class _Launch:
             )
         return total * (1 + _overflow(in_flight, self.c.cache_share * L1_BYTES * self.width))
 
+    def _conflicts(self) -> Any:
+        """Tall tiles of rows that lie in the same channels of memory leave the others idle."""
+        period, problem = self.target.conflict_pitch, self.problem
+        if not period or not problem.transpose_b:  # Only B stored as NxK has been measured.
+            return 1
+        pitch = problem.k * self.bytes["b"]
+        degree = 1.0 * (pitch % period == 0) + (pitch % (4 * period) == 0)
+        return 1 + self.c.conflicts * degree * (problem.m > 2 * DPAS_M)
+
     def _operand_bytes(self) -> Floats:
         """What memory gives of A and B: each once, and again whenever L2 has lost it.
 
@@ -273,7 +290,22 @@ class _Launch:
         """
         (rows, columns), group = self.tiles, self.p["group_m"]
         by_columns = self._walk("b", "a", 1) * ((columns > rows) & (group == 1))
-        return (self.problem.batch or 1) * np.maximum(self._walk("a", "b", group), by_columns)
+        walked = (self.problem.batch or 1) * np.maximum(self._walk("a", "b", group), by_columns)
+        # Workgroups that share a tile drift apart along K, and then each fetches it for itself.
+        # That has been measured only where L2 keeps neither operand, and only for smaller tiles.
+        a, b, tile = self._size("a"), self._size("b"), MEASURED_TILE
+        more = a * (columns - np.ceil(self.problem.n / tile)) + b * (
+            rows - np.ceil(self.problem.m / tile)
+        )
+        lost = self.c.drift * _overflow(np.minimum(a, b), self.target.l2_mb * 2**20)
+        return walked + (self.problem.batch or 1) * lost * np.maximum(more, 0)
+
+    def _size(self, operand: str) -> Any:
+        return (
+            self.bytes[operand]
+            * (self.problem.m if operand == "a" else self.problem.n)
+            * self.problem.k
+        )
 
     def _walk(self, banded: str, swept: str, group: Any) -> Floats:
         """Workgroups that run at one time share a band of one operand, and sweep the other."""
@@ -285,11 +317,7 @@ class _Launch:
 
     def _reads(self, operand: str, passes: Floats, part: Any) -> Floats:
         """The bytes of several passes over an operand, `part` of it at a time."""
-        size = (
-            self.bytes[operand]
-            * (self.problem.m if operand == "a" else self.problem.n)
-            * self.problem.k
-        )
+        size = self._size(operand)
         lost = _overflow(size * part, self.c.cache_share * self.target.l2_mb * 2**20)
         return size * (1 + (passes - 1) * lost)
 

@@ -26,4 +26,8 @@ def unforeseen_seconds(
     foreseen = messages / max(1, dpas_per_step(tiling.sg_d0, tiling.sg_d1, tiling.k))
     surplus = max(0.0, counted.get("messages_per_dpas", 0) - foreseen)
     dpas_cycles = 2 * DPAS_M * DPAS_N * DPAS_K * ENGINES_PER_CORE / target.ops_per_core_clock
-    return surplus / (dpas_cycles / FITTED.message_cycles + foreseen) * terms.get("dpas", 0)
+    return (
+        surplus
+        / (dpas_cycles / target.coefficients(FITTED).message_cycles + foreseen)
+        * terms.get("dpas", 0)
+    )

@@ -9,7 +9,7 @@ import numpy as np
 
 from xeschedule.kinds.matmul.builders import program_of
 from xeschedule.kinds.matmul.contraction import contraction_of
-from xeschedule.kinds.matmul.cost import estimate_table, instruction_table
+from xeschedule.kinds.matmul.cost import MEASURED_TILE, estimate_table, instruction_table
 from xeschedule.kinds.matmul.epilogue_cost import EpilogueCost
 from xeschedule.kinds.matmul.problem import Matmul
 from xeschedule.kinds.matmul.space import completions
@@ -28,6 +28,7 @@ SMALL_SIZE = 512
 # have outstanding, so it thinks that a few subgroups can draw all of memory's bandwidth.
 TIE = 0.98
 ENOUGH_CORES, ENOUGH_SUBGROUPS = 0.75, 10  # a part of the cores, and subgroups for each core
+MODEL_ERROR = 0.06  # Within this much of the best estimate, the measured tile wins.
 _TILES = {"auto_wg_d0", "auto_wg_d1", "auto_sg_d0", "auto_sg_d1"}
 
 
@@ -87,6 +88,9 @@ def _choose(
     finalists = space.rows(keep)
     speed = estimate_table(problem, finalists, target) / DIVIDING_BONUS ** ragged[keep]
     is_tied = speed >= TIE * speed.max()
+    is_measured = (p["wg_d0"][keep] == MEASURED_TILE) & (p["wg_d1"][keep] == MEASURED_TILE)
+    if (best := speed[is_measured].max(initial=0)) >= (1 - MODEL_ERROR) * speed.max():
+        is_tied = is_measured & (speed >= TIE * best)
     tied = finalists.rows(is_tied)
     fill = _fill(problem, tied.columns, target)
     order = np.lexsort((-speed[is_tied], instruction_table(problem, tied, target), -fill))

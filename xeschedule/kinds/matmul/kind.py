@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from xeschedule.kinds.kind import Estimate, Kind, Triple
 from xeschedule.kinds.matmul import cost, defaults, lighthouse, rules, space
+from xeschedule.kinds.matmul.coefficients import FITTED
 from xeschedule.kinds.matmul.contraction import KIND, contraction_of
 from xeschedule.kinds.matmul.copying import with_copy_of_a
 from xeschedule.kinds.matmul.counted import unforeseen_seconds
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
 class MatmulKind(Kind):
     name = KIND
     knobs = KNOBS
+    coefficients = FITTED
     problems = (Matmul,)
 
     def program_of(self, problem: Matmul, kinds: Sequence[Matcher]) -> Program:

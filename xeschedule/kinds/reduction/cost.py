@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from xeschedule.kinds.kind import LAUNCH_SECONDS
 from xeschedule.kinds.lane_cost import (
+    ASSUMED,
     LANE_OPS,
-    LATENCY_CYCLES,
-    MESSAGE_CYCLES,
     SHUFFLE_OPS,
     instructions_of,
 )
@@ -38,6 +36,7 @@ MERGE_OPS = 20  # to merge a step's state into a lane's, in a row that is not he
 def terms_of(spec: KernelSpec, space: Space, target: Target) -> dict[str, Floats]:
     """The seconds that each resource would take if alone, for each point."""
     rows, p = rows_of(spec), {name: 1.0 * column for name, column in space.columns.items()}
+    c = target.coefficients(ASSUMED)
     count, length, totals = static(rows.count), max(static(rows.length), 1), len(rows.totals)
     lanes, width, parts = p["row_lanes"], p["lane_d1"], p["row_parts"]
     elements = held_elements(np.ceil(length / parts), lanes, width)
@@ -57,7 +56,7 @@ def terms_of(spec: KernelSpec, space: Space, target: Target) -> dict[str, Floats
         side_by_side = np.minimum(lanes, LANES)
         lines = LANES / side_by_side * np.ceil(side_by_side * width * item / LINE_BYTES)
         lines = np.minimum(lines, np.ceil(LANES / side_by_side * length * item / LINE_BYTES))
-        return messages * (MESSAGE_CYCLES + lines)
+        return messages * (c.message_cycles + lines)
 
     messages = sweeps * sum(map(cycles, arrays.values())) + sum(map(cycles, written))
     ops = instructions_of(op for op in collect(Op, *spec.results) if points(*op.free) > count)
@@ -69,16 +68,14 @@ def terms_of(spec: KernelSpec, space: Space, target: Target) -> dict[str, Floats
     waves = np.maximum(subgroups / (cores * MAX_SUBGROUPS[128]), 1)
     input_bytes = count * length * max(arrays.values(), default=0)
     lost = input_bytes / np.where(parts > 1, 1, waves) > target.l2_mb * 2**20 / 2
-    waits = np.where(is_held, 1, sweeps * steps) * LATENCY_CYCLES
-    clock = target.clock_ghz * 1e9
+    waits = np.where(is_held, 1, sweeps * steps) * c.latency_cycles
+    waits += totals * (lanes > LANES) * BARRIER_CYCLES
+    moved = spec.bytes_moved + lost * (sweeps - 1) * input_bytes
+    clock, engines = target.clock_ghz * 1e9, np.clip(subgroups, 1, cores * ENGINES_PER_CORE)
     return {
-        "memory": (spec.bytes_moved + lost * (sweeps - 1) * input_bytes)
-        / (target.bandwidth_gbs * 1e9),
+        "memory": moved / (target.bandwidth_gbs * 1e9 * c.sustained_bandwidth),
         "messages": subgroups * steps * messages / cores / clock,
-        "arithmetic": subgroups
-        * (LANE_OPS + ops)
-        / np.clip(subgroups, 1, cores * ENGINES_PER_CORE)
-        / clock,
-        "latency": waves * (waits + totals * (lanes > LANES) * BARRIER_CYCLES) / clock,
-        "launch": LAUNCH_SECONDS * (1 + (parts > 1)) + groups / cores / clock,
+        "arithmetic": subgroups * (LANE_OPS + ops) * c.instruction_cycles / engines / clock,
+        "latency": waves * waits / clock,
+        "launch": target.launch_seconds * (1 + (parts > 1)) + groups / cores / clock,
     }

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from xeschedule.errors import InputError
 from xeschedule.kinds.kind import Estimate, Kind, Triple
-from xeschedule.kinds.lane_cost import estimate_of, total_of
+from xeschedule.kinds.lane_cost import ASSUMED, estimate_of, total_of
 from xeschedule.kinds.reduction import cost, rules
 from xeschedule.kinds.reduction.builders import program_of
 from xeschedule.kinds.reduction.match import match_reduction
@@ -41,6 +41,7 @@ if TYPE_CHECKING:
 class ReductionKind(Kind):
     name = KIND
     knobs = rules.KNOBS
+    coefficients = ASSUMED
     problems = (Softmax, LayerNorm, RMSNorm)
 
     def program_of(self, problem: RowProblem, kinds: Sequence[Matcher]) -> Program:

@@ -63,7 +63,7 @@ def matching_gpus(target: Target | None) -> list[Device]:
     from xeschedule.runtime.devices import find_devices, select_device
 
     first = select_device("gpu", target)
-    if target and first.target and first.target != target:
+    if target and first.target and not first.is_a(target):
         raise MissingToolError(
             f"no {target.product} was found: leave out the target to tune for the {first.name}"
         )
