@@ -3,13 +3,13 @@
 import numpy as np
 from programs import AnyKind, simulate
 
+from xeschedule.kinds.matmul.contraction import sum_of_products
 from xeschedule.kinds.matmul.kind import MatmulKind
 from xeschedule.payloads.graph import Graph, computed
 from xeschedule.payloads.partition import partition
 from xeschedule.program.buffers import Buffer
 from xeschedule.program.expr import Constant
 from xeschedule.program.indices import Axis
-from xeschedule.program.loops import reduce
 from xeschedule.program.ops import arith, convert
 
 KINDS = (MatmulKind(), AnyKind())
@@ -46,11 +46,10 @@ def matmul(a, b, dtype="f16"):
 
     def total(*at):
         x, y = a[(*at[:-1], k)], b[(*at[: len(b.shape) - 2], k, at[-1])]
-        term = arith("mulf", convert(x, "f32"), convert(y, "f32"))
-        return reduce("arith.addf", [k], term, Constant(0, "f32"))
+        return sum_of_products([k], x, y, Constant(0, "i32" if dtype == "i32" else "f32"))
 
     wide = computed((*a.shape[:-1], b.shape[-1]), total)
-    return wide if dtype == "f32" else computed(wide.shape, lambda *at: convert(wide[at], dtype))
+    return computed(wide.shape, lambda *at: convert(wide[at], dtype)) if "16" in dtype else wide
 
 
 def each(name, *nodes):

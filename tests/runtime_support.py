@@ -3,6 +3,7 @@
 import functools
 import itertools
 
+import numpy as np
 from graphs import matmul
 from support import missing
 
@@ -15,8 +16,10 @@ from xeschedule.params.request import Request
 from xeschedule.payloads.graph import Graph
 from xeschedule.payloads.partition import partition
 from xeschedule.program.buffers import Buffer
+from xeschedule.program.dtypes import numpy_type
 from xeschedule.runtime.devices import select_device
 from xeschedule.targets import DEFAULT_TARGET
+from xeschedule.verify.reference.spec import expected, whole
 
 # Small subgroup tiles make short kernels, which link quickly.
 SMALL = {"auto_wg_d0": 32, "auto_wg_d1": 32, "auto_sg_d0": 16, "auto_sg_d1": 16, "auto_k": 16}
@@ -54,3 +57,14 @@ def chain(rows, widths):
         node = matmul(node, graph.argument(Buffer(f"arg{at}", shape, "f16")))
     graph.result(Buffer("result0", node.shape, "f16"), node)
     return partition(graph, KINDS)
+
+
+def expected_of(problem, inputs):
+    """The reference's bounds on the whole result of a problem."""
+    program = load_payload(problem).program
+    (dispatch,), memories = program.dispatches, []
+    for buffer in map(program.buffers.get, dispatch.buffers):
+        memory = np.zeros(buffer.allocated_shape, numpy_type(buffer.dtype))
+        memory[..., : buffer.shape[-1]] = inputs.get(buffer.name, 0)
+        memories.append(memory.ravel())
+    return expected(dispatch.spec, memories, whole(dispatch.spec))[0]

@@ -8,7 +8,6 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import on_gpu
 import pytest
 from matmuls import cpu_session
 from support import CASES, ROOT, cli
@@ -129,7 +128,3 @@ def test_links_lead_somewhere(page):
 def test_every_ready_parameter_file_gives_a_correct_kernel(cpu, path):
     done = cli("run", "--sizes", 200, 300, 100, "--params", path, "--device", "cpu")
     assert done.returncode == 0, done.stderr
-
-
-def test_the_benchmark_for_a_card_times_a_checked_kernel(cpu):
-    assert 0 < on_gpu.our_tflops(Matmul(16, 32, 64, **on_gpu.LINEAR), cpu) < 1

@@ -13,14 +13,17 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from matmuls import tiles
 from outputs_support import file_size_limit, files_in
 from support import CASES, cli, cli_process
-from xeschedule.params.files import TunedEntry, read_file, write_lighthouse_table
 
+from xeschedule.driver.given import given_for
 from xeschedule.errors import InputError
+from xeschedule.kinds.matmul import lighthouse
+from xeschedule.kinds.matmul.builders import program_of
 from xeschedule.kinds.matmul.problem import Matmul
-from xeschedule.kinds.matmul.tiling import Params
 from xeschedule.outputs import check_outputs, write_file
+from xeschedule.params.documents import read_document
 from xeschedule.params.request import Request
 from xeschedule.runtime.arrays import write_npz
 from xeschedule.targets import TARGETS
@@ -29,7 +32,7 @@ B580 = TARGETS["b580"]
 SMALL = ("--sizes", 32, 32, 32)
 INITIAL = ("emit", *SMALL, "--stop-at", "initial")
 TUNE = ("tune", "--replay", "table.csv", "--trials", 1)
-PARAMS = Params(256, 256, 64, 32, 32, 32, 32, 32, 32, 8, 32, 8, 32, 2, 1, 256, 1)
+PARAMS = tiles(256, 256, 64, 32, 32, 32, 32, 32, 32, 8, 32, 8, 32, 2, 1, 256, 1)
 
 
 @pytest.fixture(autouse=True)
@@ -158,11 +161,16 @@ def test_two_outputs_cannot_share_a_file_that_is_yet_to_be_made():
 def test_tune_may_add_to_the_tuned_file_that_it_reads():
     assert cli(*TUNE, "-o", "best.yaml").returncode == 0
     assert cli(*TUNE, "--params", "best.yaml", "-o", "best.yaml").returncode == 0
-    assert len(read_file(Path("best.yaml"))) == 1
+    assert len(read_document(Path("best.yaml"))["entries"]) == 1
 
 
 def add_to_table(path, problem):
-    write_lighthouse_table(path, [TunedEntry(problem, B580, PARAMS, 1, "measured")])
+    lighthouse.write(Path(path), {program_of(problem).dispatches[0].spec: PARAMS})
+
+
+def k_from_table(problem):
+    spec = program_of(problem).dispatches[0].spec
+    return given_for(spec, B580, Request.of("t.json")).values["auto_k"]
 
 
 def test_a_plain_row_leaves_the_transposed_ones():
@@ -172,7 +180,7 @@ def test_a_plain_row_leaves_the_transposed_ones():
     add_to_table("t.json", Matmul(**size))
     assert json.loads(Path("t.json").read_text())[1:] == rows
     for traits, k in (({}, 32), ({"transpose_a": True}, 16), ({"transpose_b": True}, 64)):
-        assert Request.of("t.json").given(Matmul(**size, **traits), B580)["auto_k"] == k
+        assert k_from_table(Matmul(**size, **traits)) == k
 
 
 TRANSPOSES = st.fixed_dictionaries(
@@ -193,29 +201,39 @@ def test_a_table_keeps_every_row_but_the_one_replaced(stated, tuned):
     after = json.loads(Path("t.json").read_text())
     others = [row for row in rows if transposed(row) != transposed(tuned)]
     assert [row for row in after if row["k_tile"] == 16] == others
-    assert Request.of("t.json").given(Matmul(**size, **tuned), B580)["auto_k"] == 32
+    assert k_from_table(Matmul(**size, **tuned)) == 32
 
 
 ADDER = """
 import sys
-from xeschedule.params import files, record
-from xeschedule.kinds.matmul.problem import Matmul
-write, n = getattr(files, sys.argv[1]), int(sys.argv[2])
+from pathlib import Path
+from xeschedule import Matmul
+from xeschedule.kinds.matmul import builders, lighthouse
+from xeschedule.kinds.registry import KINDS
+from xeschedule.params.tuned import TunedEntry, write_tuned
+form, n, params = sys.argv[1], int(sys.argv[2]), eval(sys.argv[3])
 print(flush=True), input()
-for m in range(1, 11):
-    params = record.Params(256, 256, 64, 32, 32, 32, 32, 32, 32, 8, 32, 8, 32, 2, 1, 256, 1)
-    write("shared", [files.TunedEntry(Matmul(m, n, 16), "b580", params, 1, "measured")])
+for problem in (Matmul(m, n, 16) for m in range(1, 11)):
+    if form == "table":
+        lighthouse.write(Path("shared"), {builders.program_of(problem).dispatches[0].spec: params})
+    else:
+        entry = TunedEntry("matmul", "", None, problem, "b580", "measured", 1, 1, params)
+        write_tuned(Path("shared"), [entry], KINDS)
 """
 
 
-@pytest.mark.parametrize("write", ["write_tuned", "write_lighthouse_table"])
+@pytest.mark.parametrize("write", ["tuned", "table"])
 def test_two_processes_lose_none_of_each_others_entries(write):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    adders = [subprocess.Popen([sys.executable, "-c", ADDER, write, n], **pipes) for n in "12"]
+    adders = [
+        subprocess.Popen([sys.executable, "-c", ADDER, write, n, repr(PARAMS)], **pipes)
+        for n in "12"
+    ]
     for adder in adders:
         adder.stdout.readline()
     for adder in adders:
         os.write(adder.stdin.fileno(), b"\n")
     for adder in adders:
         adder.communicate(timeout=60)
-    assert len(read_file(Path("shared"))) == 20
+    document = read_document(Path("shared"))
+    assert len(document if write == "table" else document["entries"]) == 20

@@ -3,7 +3,6 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 from tuner_fakes import Mishaps, alive, wait_for
@@ -63,7 +62,7 @@ def test_a_hung_worker_and_its_child_die_with_their_parent(tmp_path):
         "import sys, tuner_fakes; from xeschedule.isolation.workers import Worker; "
         "Worker(tuner_fakes.Mishaps).call('hang', sys.argv[1], deadline=600)"
     )
-    environment = {**os.environ, "PYTHONPATH": str(Path(__file__).parent)}
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
     with subprocess.Popen([sys.executable, "-c", script, note], env=environment) as parent:
         try:
             pids = wait_for(lambda: note.exists() and note.read_text().split())

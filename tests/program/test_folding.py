@@ -10,8 +10,10 @@ from mlir import ir
 from mlir.passmanager import PassManager
 
 from xeschedule.mlir_support import children, new_context, producer
-from xeschedule.payloads.mlir.constants import SCALAR_TYPES, elements_of
-from xeschedule.program.folding import evaluate
+from xeschedule.payloads.mlir.constants import elements_of
+from xeschedule.program.dtypes import numpy_type
+from xeschedule.program.folding import compute
+from xeschedule.program.ops import PREDICATES
 from xeschedule.verify.reference import integers, scalars
 from xeschedule.verify.reference.bounds import Bounds
 
@@ -58,12 +60,12 @@ def samples(dtype, rng, count):
         edges = [0, -0.0, -1, 0.75, 200, np.inf, np.nan, 3e9, 1.5 * 2**63, 1 + 2**-8 + 2**-40]
         drawn = rng.normal(size=count) * 2.0 ** rng.integers(-3, 66, count)
         with np.errstate(over="ignore"):
-            return np.array([*edges, *drawn]).astype(SCALAR_TYPES[dtype])
+            return np.array([*edges, *drawn]).astype(numpy_type(dtype))
     top = 2 ** (bits - 1)
     edges = [0, 1, -1, 3, -7, bits - 1, top - 1, -top, top // 2 + top // 512 + 1]
     drawn = rng.integers(-(2**63), 2**63, count) >> rng.integers(64 - bits, 64, count)
     values = np.array([*edges, *drawn], np.int64)
-    return values % 2 == 1 if dtype == "i1" else values.astype(SCALAR_TYPES[dtype])
+    return values % 2 == 1 if dtype == "i1" else values.astype(numpy_type(dtype))
 
 
 def literal(value, dtype):
@@ -105,9 +107,10 @@ def test_an_op_gives_what_llvm_folds_it_to(op, seed):
             assert cases, (source, result)
             operands = [each[cases] for each in operands]
             exact = map(Bounds.exactly, operands)
-            reference = scalars.apply(op, SCALAR_TYPES[result], *exact, predicate=predicate)
+            reference = scalars.apply(op, numpy_type(result), *exact, predicate=predicate)
             assert reference.is_exact
-            for got in (evaluate(op, result, operands, predicate), reference.low):
+            name = PREDICATES[op][predicate] if op in PREDICATES else None
+            for got in (compute(op, result, operands, name), reference.low):
                 assert got.dtype == want.dtype
                 assert repr(got.tolist()) == repr(want.tolist()), (source, result, operands)
 
@@ -123,12 +126,12 @@ def test_an_op_on_integer_intervals_holds_the_op_on_their_points(op):
     for (source, result), predicate in itertools.product(types, predicates):
         if source in FLOATS:  # Out of range, a conversion to an integer is undefined.
             drawn = rng.uniform(0, 1 if result == "i1" else 127, (arity, 3, 50))
-            drawn = np.sort(drawn, 1).astype(SCALAR_TYPES[source])
+            drawn = np.sort(drawn, 1).astype(numpy_type(source))
         else:
             drawn = [
                 [rng.permutation(samples(source, rng, 40)) for _ in "lxh"] for _ in range(arity)
             ]
             drawn = np.sort(drawn, 1)
         bounds = [Bounds(low, high) for low, _, high in drawn]
-        wide = scalars.apply(op, SCALAR_TYPES[result], *bounds, predicate=predicate)
+        wide = scalars.apply(op, numpy_type(result), *bounds, predicate=predicate)
         assert wide.admits(evaluate(op, result, drawn[:, 1], predicate)).all(), (source, result)

@@ -54,7 +54,7 @@ def test_decoding_uploads_no_weight_or_cache_and_builds_few_kernels():
     *_, earlier, last = snapshots
     assert last.kernels_built == snapshots[2].kernels_built
     assert last.bytes_to_device - earlier.bytes_to_device <= 16  # A token and its position.
-    assert last.launches - earlier.launches <= 3 * 15
+    assert last.launches - earlier.launches <= 3 * 15  # for three blocks, and all around them
 
 
 def test_a_second_process_builds_no_kernel():

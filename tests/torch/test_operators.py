@@ -30,6 +30,7 @@ CASES = """
     softmax split_with_sizes sqrt squeeze sub sum tan tanh half trunc unfold unsqueeze var var_mean
     view where
 """
+aten, prims = torch.ops.aten, torch.ops.prims
 INFOS = {info.full_name: info for info in op_db}
 TYPES = (torch.float32, torch.bfloat16, torch.float16, torch.int64, torch.uint8, torch.bool)
 TOLERANCES = {torch.float32: 1e-4, torch.float16: 4e-3, torch.bfloat16: 2e-2}
@@ -37,7 +38,7 @@ SIMULATED = 3  # samples of each op, beside the one whose kernels are executed
 
 
 def on_the_cpu(segment):
-    return CompiledSegment(segment, Request(), DEFAULT_TARGET, select_device("cpu"))
+    return CompiledSegment(Request(), DEFAULT_TARGET, select_device("cpu"), None, segment)
 
 
 def samples(name):
@@ -88,6 +89,13 @@ def test_kernels_agree_with_eager(name):
 # What OpInfo has no entry for.
 OTHERS = {
     "_int_mm": lambda x: torch._int_mm(x.to(torch.int8), x.to(torch.int8)),
+    "aliases": lambda x: aten._unsafe_view(aten.alias(x).detach() + 1, [16]),
+    "index": lambda x: aten._unsafe_index(x, [torch.tensor([2, 0])]),
+    "primitives": lambda x: (
+        prims.broadcast_in_dim(prims.sum(x, [0]), [4, 4], [1]) + prims.var(x, [1])
+    ),
+    "iota": lambda x: x + prims.convert_element_type(torch.arange(4), torch.float32),
+    "strided": lambda x: torch.empty_strided((4, 4), (1, 4)).fill_(2) + x,
     "shifts": lambda x: (x.long() << 3) >> 1,
     "copy": lambda x: torch.zeros(4, 4, 4).copy_(x),
     "constant": lambda x: x * torch.tensor([1.0, 2.0, 3.0, 4.0]),

@@ -95,7 +95,9 @@ def join(database, key, deadline=0):
 
 
 def fill(study, size, evaluate):
-    evaluator = SimpleNamespace(width=1, evaluate=evaluate, remember=lambda trials: None)
+    evaluator = SimpleNamespace(
+        width=1, default=None, evaluate=evaluate, remember=lambda trials: None
+    )
     filling.fill(study, evaluator, size, math.inf, lambda trials: None)
     return study.trials()
 

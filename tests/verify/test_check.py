@@ -8,13 +8,17 @@ import pytest
 from runtime_support import build_of, compiled, cpu
 from support import CASES
 
+from xeschedule.codegen.build import Build
 from xeschedule.driver.loading import load_payload, payload_from_text
 from xeschedule.errors import InputError
 from xeschedule.kinds.matmul.builders import program_of
 from xeschedule.kinds.matmul.problem import Matmul
-from xeschedule.runtime import check, memory
+from xeschedule.runtime import memory
 from xeschedule.runtime.session import Session
-from xeschedule.verify.check import Checker
+from xeschedule.targets import DEFAULT_TARGET
+from xeschedule.verify import check
+from xeschedule.verify.check import Checker, alone
+from xeschedule.verify.reference import spec
 from xeschedule.verify.sampling import sample_groups
 from xeschedule.verify.timing import time_kernels
 
@@ -39,7 +43,12 @@ def no_time(monkeypatch):
 
 
 def with_launch(kernel, **changes):
-    return replace(kernel, launch=replace(kernel.launch, **changes))
+    launch = replace(kernel.launch, **changes)
+    return replace(kernel, launch=launch, launches=(launch,))
+
+
+def check_kernel(checker, kernel):
+    return checker.check(Build(checker.program, DEFAULT_TARGET, (kernel,)))
 
 
 def without_last_call(kernel):
@@ -55,48 +64,48 @@ def without_last_call(kernel):
 
 def test_a_correct_kernel_is_exact_every_time(checker, kernel):
     for _ in range(2):
-        report = checker.check_kernel(0, kernel)
+        report = check_kernel(checker, kernel)
         assert (report.correct, report.checked, report.max_error) == (True, "all", 0)
         assert report.message == "exact on all 16384 elements"
 
 
 def test_a_dropped_store_is_caught_even_after_a_correct_run(checker, kernel):
-    assert checker.check_kernel(0, kernel).correct
-    report = checker.check_kernel(0, without_last_call(kernel))
+    assert check_kernel(checker, kernel).correct
+    report = check_kernel(checker, without_last_call(kernel))
     assert not report.correct
     assert "8192 of 16384 elements are wrong" in report.message and "stored" in report.message
 
 
 def test_a_wrong_layout_is_caught(checker, kernel):
     [transposing] = compiled(replace(PLAIN, transpose_b=True))[1].kernels
-    report = checker.check_kernel(0, replace(kernel, launch=transposing.launch))
+    report = check_kernel(checker, with_launch(kernel, **vars(transposing.launch)))
     assert not report.correct and report.max_error > 1
 
 
 def test_a_broken_rule_is_an_incorrect_report(checker, kernel):
     args = tuple((kind, "a" if value == "c" else value) for kind, value in kernel.launch.args)
-    report = checker.check_kernel(0, with_launch(kernel, args=args))
+    report = check_kernel(checker, with_launch(kernel, args=args))
     assert not report.correct and "broke a rule" in report.message
 
 
 def test_a_sample_says_so_and_can_fail(checker, kernel, no_time):
-    report = checker.check_kernel(0, kernel)
+    report = check_kernel(checker, kernel)
     assert (report.correct, report.checked) == (True, "sample")
     assert "2 of 16 workgroups, including the first and the last" in report.message
-    assert not checker.check_kernel(0, without_last_call(kernel)).correct
+    assert not check_kernel(checker, without_last_call(kernel)).correct
     assert checker.check(compiled(PLAIN)[1], whole=True).checked == "all"
 
 
 def test_a_store_outside_the_sampled_tiles_is_caught(checker, kernel, no_time, monkeypatch):
     launch = checker.session.launch
     monkeypatch.setattr(checker.session, "launch", lambda k, some: launch(k, [*some, (1, 2, 0)]))
-    report = checker.check_kernel(0, kernel)
+    report = check_kernel(checker, kernel)
     assert not report.correct and "changed c where it had nothing to write" in report.message
 
 
-@pytest.mark.parametrize("seconds", [0, 0.001, 0.002])
-def test_a_sample_has_the_first_and_the_last_workgroup(kernel, seconds):
-    groups = sample_groups(with_launch(kernel, global_size=(64 * 7, 5, 3)), seconds, 0)
+@pytest.mark.parametrize("share", [0, 0.1, 0.5])
+def test_a_sample_has_the_first_and_the_last_workgroup(share):
+    groups = sample_groups((7, 5, 3), share, 0)
     assert (groups[0], groups[-1]) == ((0, 0, 0), (6, 4, 2))
     assert len(set(groups)) == len(groups) < 7 * 5 * 3
 
@@ -105,7 +114,7 @@ def test_a_padded_batch_in_bands_and_in_a_sample(monkeypatch):
     problem = Matmul(33, 70, 36, batch=3, dtype="bf16", out_dtype="f16", bias=True)
     payload, build = compiled(problem, auto_group_m=2)
     checker = Checker(payload, cpu())
-    monkeypatch.setattr(check, "_BAND", 500)
+    monkeypatch.setattr(spec, "_BAND", 500)
     assert checker.check(build).message == f"exact on all {3 * 33 * 70} elements"
     monkeypatch.setattr(check, "_CPU_SECONDS", 0.0004)
     assert checker.check(build).message.startswith("exact on a sample")
@@ -121,8 +130,9 @@ def test_a_chain_end_to_end_and_kernel_by_kernel(monkeypatch):
         report = checker.check(build)
         assert (report.correct, report.checked) == (True, checked), report.message
         assert not checker.check(wrong).correct
-    assert checker.check_kernel(1, build.kernels[1]).correct
-    assert not checker.check_kernel(1, broken).correct
+    second = Checker(alone(payload.program, broken.dispatch), cpu())
+    assert check_kernel(second, build.kernels[1]).correct
+    assert not check_kernel(second, broken).correct
 
 
 def test_the_tolerance_does_not_grow_along_a_deep_chain():
@@ -135,10 +145,9 @@ def test_the_tolerance_does_not_grow_along_a_deep_chain():
           {"".join(layer.format(i, i + 1) for i in range(30))}
           return %x30 : !H
         }}"""
-    last = Checker(payload_from_text(text.encode(), "deep.mlir"), cpu())._ordinary._reference[
-        "result0"
-    ]
-    assert (last.high - last.low).max() < 0.02 * abs(last.middle()).max()
+    payload = payload_from_text(text.encode(), "deep.mlir")
+    report = Checker(payload, cpu()).check(build_of(payload))
+    assert report.correct and report.max_error < 2**-8 and "as large as" not in report.message
 
 
 def test_a_chain_through_a_memref_is_checked_by_running_it():
@@ -152,9 +161,10 @@ def test_a_chain_through_a_memref_is_checked_by_running_it():
           return
         }"""
     payload = payload_from_text(text.encode(), "m.mlir")
-    checker, first = Checker(payload, cpu()), build_of(payload).kernels[0]
-    assert checker.check_kernel(0, first).correct
-    assert not checker.check_kernel(0, without_last_call(first)).correct
+    checker, build = Checker(payload, cpu()), build_of(payload)
+    assert checker.check(build).correct
+    first, second = build.kernels
+    assert not checker.check(replace(build, kernels=(without_last_call(first), second))).correct
 
 
 def test_a_misread_module_is_caught():
@@ -192,4 +202,4 @@ def test_timing_takes_turns_from_a_cold_cache_on_random_data(checker, kernel, mo
     for timing in timings:
         assert len(timing.samples) == 3 and timing.seconds == sorted(timing.samples)[1] > 0
     assert len(np.unique(session.download(["a"])["a"])) > 1000
-    assert checker.check_kernel(0, kernel).correct
+    assert check_kernel(checker, kernel).correct

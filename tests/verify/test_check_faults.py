@@ -5,22 +5,21 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from programs import run_kernels
-from runtime_support import build_of, cpu
+from runtime_support import build_for, build_of, cpu, expected_of
 from support import CASES
-from xeschedule.verify.reference.problem import expected_region
 
 from xeschedule.driver.loading import load_payload, payload_from_text
-from xeschedule.errors import UnsupportedError
 from xeschedule.kinds.matmul.builders import program_of
-from xeschedule.kinds.matmul.epilogue import Chain
+from xeschedule.kinds.matmul.contraction import contraction_of
 from xeschedule.kinds.matmul.problem import Matmul
 from xeschedule.payloads.mlir.source import Source
+from xeschedule.program.expr import Constant
+from xeschedule.program.ops import apply, arith, compare, convert
 from xeschedule.verify.check import Checker
 from xeschedule.verify.data import exact_inputs
 from xeschedule.verify.reference.module import interpret
 
 FAULTS = CASES / "faults"
-OGT, UGT = 2, 9  # predicates of arith.cmpf
 
 
 def filled(a, b):
@@ -37,7 +36,7 @@ def misread(name, old, new):
     assert old in text
     with (FAULTS / name).open("rb") as file:
         source = Source.of_file(file, name)
-    return replace(read(text.replace(old, new)), module=source.module, source=source)
+    return replace(read(text.replace(old, new)), source=source)
 
 
 @pytest.mark.parametrize(
@@ -46,7 +45,7 @@ def misread(name, old, new):
 def test_the_kernel_and_the_reference_give_the_right_value(name, a, want):
     payload = load_payload(FAULTS / f"{name}.mlir")
     assert (run_kernels(payload.program, filled(a, 1))["result0"] == want).all()
-    bounds = interpret(payload, filled(a, 1))["result0"]
+    bounds = interpret(payload, filled(a, 1)).values["result0"]
     assert bounds.admits(want).all() and not bounds.admits(-want).any()
 
 
@@ -70,19 +69,6 @@ def test_minus_zero_is_less_than_zero(dtype):
 
 
 @pytest.mark.parametrize(
-    ("name", "message"),
-    [
-        ("write_dropped", "mlir:7: .*make the memref itself the destination"),
-        ("product_rounded", "each product is rounded to f16"),
-        ("matmul_folded_away", "result0 does not depend on this matmul"),
-    ],
-)
-def test_what_no_kernel_computes_is_refused(name, message):
-    with pytest.raises(UnsupportedError, match=message):
-        load_payload(FAULTS / f"{name}.mlir")
-
-
-@pytest.mark.parametrize(
     "condition",
     [
         "arith.constant dense<false> : !B",
@@ -91,9 +77,8 @@ def test_what_no_kernel_computes_is_refused(name, message):
         "arith.andi %positive, %false : !B",
     ],
 )
-def test_a_matmul_is_refused_however_it_folds_away(condition):
-    with pytest.raises(UnsupportedError, match="does not depend on this matmul"):
-        read(f"""!H = tensor<32x32xf16>
+def test_a_matmul_that_folds_away_gives_zeros(condition):
+    payload = read(f"""!H = tensor<32x32xf16>
             !F = tensor<32x32xf32>
             !B = tensor<32x32xi1>
             func.func @f(%a: !H, %b: !H) -> !F {{
@@ -106,6 +91,7 @@ def test_a_matmul_is_refused_however_it_folds_away(condition):
               %r = arith.select %c, %y, %z : !B, !F
               return %r : !F
             }}""")
+    assert not run_kernels(payload.program, filled(1, 1))["result0"].any()
 
 
 def test_the_reference_rounds_each_product_if_the_module_does():
@@ -114,14 +100,14 @@ def test_the_reference_rounds_each_product_if_the_module_does():
         %v = arith.extf %y : f16 to f32
         %e = arith.mulf %u, %v : f32"""
     payload = misread("product_rounded.mlir", old, new)
-    assert (interpret(payload, filled(47, 47))["result0"].low == 70656).all()
+    assert (interpret(payload, filled(47, 47)).values["result0"].low == 70656).all()
     assert not Checker(payload, cpu()).check(build_of(payload)).correct
 
 
 def test_the_reference_writes_through_a_tensor_to_its_memref():
     old = "bufferization.materialize_in_destination %y in %c : (!F, !F) -> !F"
     payload = misread("write_dropped.mlir", old, "tensor.cast %y : !F to !F")
-    values = interpret(payload, filled(1, 1) | {"arg2": np.ones((32, 32), "f4")})
+    values = interpret(payload, filled(1, 1) | {"arg2": np.ones((32, 32), "f4")}).values
     assert (values["arg2"].low == 33).all() and (values["result0"].low == -33).all()
     assert "disagree on writing arg2" in Checker(payload, cpu()).check(build_of(payload)).message
 
@@ -138,54 +124,50 @@ def test_an_input_that_is_taken_for_an_output_is_caught():
     assert not Checker(payload, cpu()).check(build_of(payload)).correct
 
 
-def through(chain, x, dtype):
-    return chain.add("arith.extf", chain.add("arith.truncf", x, dtype=dtype))
+def number(value):
+    return Constant(value, "f32")
 
 
-def relu(chain, x):
-    return chain.activation("relu", x)
+def through(x, dtype):
+    return apply("arith.extf", "f32", convert(x, dtype))
 
 
-def add(chain, x, y):
-    return chain.add("arith.addf", x, y)
+def relu(x):
+    return arith("maximumf", x, number(0))
 
 
-def positive(chain, x, predicate):
-    return chain.add("arith.cmpf", x, chain.constant(0.0), dtype="i1", value=predicate)
+def add(x, y):
+    return arith("addf", x, y)
 
 
-def selected(chain, x, predicate, zero=0.0):
-    return chain.add("arith.select", positive(chain, x, predicate), x, chain.constant(zero))
+def selected(x, predicate, zero=0.0):
+    return arith("select", compare(predicate, x, number(0)), x, number(zero))
 
 
-def masked(chain, x):
-    mask = chain.add("arith.select", positive(chain, x, UGT), *map(chain.constant, (1.0, 0.0)))
-    return chain.add("math.absf", chain.add("arith.mulf", x, mask))
+def masked(x):
+    mask = arith("select", compare("ugt", x, number(0)), number(1), number(0))
+    return apply("math.absf", "f32", arith("mulf", x, mask))
 
 
-def clipped(chain, x, bound):
-    return chain.add("arith.minimumf", x, chain.constant(bound))
+def clipped(x):
+    return arith("minimumf", x, number(65504))
 
 
-# Each stands for relu(sum + bias), given a chain and the bias. The sum is step 0.
+# Each stands for relu(sum + bias).
 WRONG = {
-    "the sum in f16": lambda c, b: relu(c, add(c, through(c, 0, "f16"), b)),
-    "the sum in bf16": lambda c, b: relu(c, add(c, through(c, 0, "bf16"), b)),
-    "the bias in f16": lambda c, b: relu(c, add(c, 0, through(c, b, "f16"))),
-    "the result in f16": lambda c, b: through(c, relu(c, add(c, 0, b)), "f16"),
-    "one unit too much": lambda c, b: relu(
-        c, c.add("arith.mulf", add(c, 0, b), c.constant(1 + 2**-23))
-    ),
-    "the bias after the ReLU": lambda c, b: add(c, relu(c, 0), b),
-    "maxnum drops NaN": lambda c, b: c.add("arith.maxnumf", add(c, 0, b), c.constant(0.0)),
-    "an ordered comparison drops NaN": lambda c, b: selected(c, add(c, 0, b), OGT),
-    "minus zero for negatives": lambda c, b: selected(c, add(c, 0, b), UGT, -0.0),
-    "a mask makes NaN of minus infinity": lambda c, b: masked(c, add(c, 0, b)),
-    "the result saturates": lambda c, b: clipped(c, relu(c, add(c, 0, b)), 65504.0),
-    "the bias saturates": lambda c, b: relu(c, add(c, 0, clipped(c, b, 65504.0))),
-    "a NaN in the bias is dropped": lambda c, b: relu(
-        c, add(c, 0, c.add("arith.maxnumf", b, c.constant(-65504.0)))
-    ),
+    "the sum in f16": lambda s, b: relu(add(through(s, "f16"), b)),
+    "the sum in bf16": lambda s, b: relu(add(through(s, "bf16"), b)),
+    "the bias in f16": lambda s, b: relu(add(s, through(b, "f16"))),
+    "the result in f16": lambda s, b: through(relu(add(s, b)), "f16"),
+    "one unit too much": lambda s, b: relu(arith("mulf", add(s, b), number(1 + 2**-23))),
+    "the bias after the ReLU": lambda s, b: add(relu(s), b),
+    "maxnum drops NaN": lambda s, b: arith("maxnumf", add(s, b), number(0)),
+    "an ordered comparison drops NaN": lambda s, b: selected(add(s, b), "ogt"),
+    "minus zero for negatives": lambda s, b: selected(add(s, b), "ugt", -0.0),
+    "a mask makes NaN of minus infinity": lambda s, b: masked(add(s, b)),
+    "the result saturates": lambda s, b: clipped(relu(add(s, b))),
+    "the bias saturates": lambda s, b: relu(add(s, clipped(b))),
+    "a NaN in the bias is dropped": lambda s, b: relu(add(s, arith("maxnumf", b, number(-65504)))),
 }
 
 
@@ -196,15 +178,15 @@ def checker():
 
 
 def check_epilogue(checker, epilogue):
-    chain = Chain()
-    epilogue(chain, chain.input_as_f32(0, "f32"))
-    layer = replace(checker.program.layers[0], epilogue=tuple(chain.steps))
-    program = replace(checker.program, layers=(layer,))
-    return checker.check(build_of(replace(checker.payload, program=program)))
+    (dispatch,) = checker.program.dispatches
+    matmul = contraction_of(dispatch.spec)
+    spec = replace(dispatch.spec, results=(epilogue(matmul.total, *matmul.inputs),))
+    build = build_for(replace(checker.program, dispatches=(replace(dispatch, spec=spec),)))
+    return checker.check(build)
 
 
 def test_another_spelling_of_the_right_kernel_is_exact(checker):
-    report = check_epilogue(checker, lambda c, b: selected(c, add(c, b, 0), UGT))
+    report = check_epilogue(checker, lambda s, b: selected(add(b, s), "ugt"))
     assert report.message == "exact on all 1024 elements"
 
 
@@ -218,7 +200,7 @@ def test_a_wrong_kernel_is_caught(checker, fault):
 def test_a_nan_reaches_the_result_at_any_size(sizes):
     problem = Matmul(*sizes, accumulate=False)
     inputs = exact_inputs(program_of(problem), 0, special=True)
-    assert np.isnan(expected_region(problem, inputs, (slice(None),) * 3).low).any()
+    assert np.isnan(expected_of(problem, inputs).low).any()
 
 
 @pytest.mark.parametrize("dtype", ["f16", "bf16"])
@@ -227,7 +209,7 @@ def test_the_data_is_exact_but_fits_no_narrower_type(dtype, k):
     problem = Matmul(16, 16, k, dtype=dtype, accumulate=False)
     for special, factor in ((False, "a"), (True, "b")):
         inputs = exact_inputs(program_of(problem), 0, special)
-        total = expected_region(problem, inputs, (slice(None),) * 3)
+        total = expected_of(problem, inputs)
         assert total.is_exact and np.isnan(total.low).any() == special
         assert not total.admits(total.low.astype("f2")).all()
         assert k > 4096 or (inputs[factor].view("u2") & 1).any()

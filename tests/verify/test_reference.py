@@ -4,27 +4,27 @@ import math
 
 import numpy as np
 import pytest
+from forms import FORMS, TYPES
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from reader_support import integers
+from runtime_support import expected_of
 from support import CASES
-from test_reader_forms import FORMS, TYPES
-from xeschedule.verify.reference.problem import expected_region
 
+from xeschedule import build_payload
 from xeschedule.driver.loading import load_payload, payload_from_text
 from xeschedule.kinds.matmul.builders import program_of
 from xeschedule.kinds.matmul.epilogue import SCALAR_OPS
-from xeschedule.kinds.matmul.linalg import build_module
 from xeschedule.kinds.matmul.problem import ACTIVATIONS, FLOAT_TYPES, HALF_TYPES, Matmul
-from xeschedule.program.dtypes import NUMPY_TYPES
-from xeschedule.program.folding import evaluate
+from xeschedule.program.dtypes import numpy_type
+from xeschedule.program.folding import compute
+from xeschedule.program.ops import PREDICATES
 from xeschedule.runtime.arrays import match_inputs
 from xeschedule.verify.data import exact_inputs
 from xeschedule.verify.reference import scalars, structured, sums
 from xeschedule.verify.reference.bounds import Bounds
 from xeschedule.verify.reference.module import interpret
 
-EVERYTHING = (slice(None),) * 3
 ZERO = Bounds.exactly(np.float32(0))
 PROBLEMS = st.builds(
     Matmul,
@@ -56,9 +56,9 @@ def test_a_problem_is_as_defined_and_exact_on_the_default_data(problem):
         "relu": np.maximum(x, 0),
         "silu": x / (1 + np.exp(-x)),
         "gelu": x / 2 * (1 + np.vectorize(math.erf)(x / math.sqrt(2))),
-    }[problem.activation].astype(NUMPY_TYPES[problem.out_dtype])
+    }[problem.activation].astype(numpy_type(problem.out_dtype))
 
-    bounds = expected_region(problem, inputs, EVERYTHING).reshape(x.shape)
+    bounds = expected_of(problem, inputs).reshape(x.shape)
     assert bounds.admits(x).all()
     assert bounds.is_exact == (problem.activation in (None, "relu"))
     assert not bounds.admits(x * 1.03 + 0.03 * np.sign(x) + 0.001).any()
@@ -67,7 +67,7 @@ def test_a_problem_is_as_defined_and_exact_on_the_default_data(problem):
 @pytest.mark.parametrize("k", [1, 4096, 2**21])
 def test_default_sums_are_exact_and_about_one_at_any_length(k):
     problem = Matmul(4, 4, k, bias=True)
-    bounds = expected_region(problem, exact_inputs(program_of(problem), 0), EVERYTHING)
+    bounds = expected_of(problem, exact_inputs(program_of(problem), 0))
     assert bounds.is_exact
     assert 0.5 < bounds.low.std() < 4
 
@@ -122,11 +122,11 @@ def test_an_op_on_intervals_holds_the_op_on_their_points(op, dtype):
         x = rng.normal(0, 2, 4000)
         x[:2000] = rng.choice([0, 0.5, 1, -1, 2, -3, 100, np.pi / 2, np.inf, -np.inf, np.nan], 2000)
         below, above = rng.choice([0, 0, 1e-3, 0.3], (2, x.size))
-        points.append(x.astype(NUMPY_TYPES[dtype]))
-        bounds.append(Bounds(x - below, x + above).astype(NUMPY_TYPES[dtype]))
+        points.append(x.astype(numpy_type(dtype)))
+        bounds.append(Bounds(x - below, x + above).astype(numpy_type(dtype)))
     result = "i1" if op == "arith.cmpf" else dtype
     for predicate in range(16) if op == "arith.cmpf" else [None]:
-        true = evaluate(op, result, points, predicate)
+        true = compute(op, result, points, None if predicate is None else PREDICATES[op][predicate])
         wide = scalars.apply(op, true.dtype, *bounds, predicate=predicate)
         assert wide.admits(true).all()
         tight = scalars.apply(op, true.dtype, *map(Bounds.exactly, points), predicate=predicate)
@@ -141,7 +141,7 @@ def test_the_interpreter_knows_every_form_that_the_reader_takes(name):
     text, _, reference = FORMS[name]
     payload = payload_from_text((TYPES + text).encode(), "m.mlir")
     arrays = integers(payload.program)
-    values = interpret(payload, match_inputs(payload.program, arrays, pytest.fail))
+    values = interpret(payload, match_inputs(payload.program, arrays, pytest.fail)).values
     for buffer, expected in reference(*arrays.values()).items():
         np.testing.assert_allclose(values[buffer].middle().ravel(), np.ravel(expected), 1e-6)
 
@@ -150,14 +150,14 @@ def test_the_interpreter_knows_every_form_that_the_reader_takes(name):
 @given(PROBLEMS)
 def test_the_interpreter_and_the_definition_agree(problem):
     program = program_of(problem)
-    payload, inputs = load_payload(build_module(program)), exact_inputs(program, 0)
+    payload, inputs = load_payload(build_payload(problem)), exact_inputs(program, 0)
     arguments = {
         f"arg{i}": inputs[name] for i, name in enumerate(program.buffers) if name in inputs
     }
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(structured, "_PIECE", 1000)
-        [value] = interpret(payload, arguments).values()
-    expected = expected_region(problem, inputs, EVERYTHING)
+        [value] = interpret(payload, arguments).values.values()
+    expected = expected_of(problem, inputs)
     assert expected.admits(value.middle().reshape(expected.shape)).all()
     assert value.is_exact == expected.is_exact
 
@@ -165,7 +165,9 @@ def test_the_interpreter_and_the_definition_agree(problem):
 @pytest.mark.parametrize("path", sorted(CASES.glob("pytorch/*.mlir")), ids=lambda path: path.stem)
 def test_the_interpreter_gives_what_pytorch_recorded(path):
     payload, recorded = load_payload(path), dict(np.load(path.with_suffix(".npz")))
-    value = interpret(payload, match_inputs(payload.program, recorded, pytest.fail))["result0"]
+    value = interpret(payload, match_inputs(payload.program, recorded, pytest.fail)).values[
+        "result0"
+    ]
     want = recorded["result0"]
     step = 2**-6 if "bf16" in path.stem else 2**-9
     got = value.middle().astype("f4").reshape(want.shape)

@@ -28,6 +28,7 @@ def lower(
     target: str | None = None,
     hooks: Hooks | None = None,
     binary: bool = False,
+    precision: str | None = None,
 ) -> ir.Module:
     """Apply the schedule and the rewrites that LLVM 22 needs. A module that is given stays as is.
 
@@ -43,7 +44,11 @@ def lower(
             )
     if binary and position(stop_at) != len(STAGE_NAMES) - 1:
         raise InputError(f"binary=True needs stop_at='final', not {stop_at!r}")
-    request, chip, loaded = Request.of(params), get_target(target), load_payload(payload, function)
+    request, chip, loaded = (
+        Request.of(params),
+        get_target(target),
+        load_payload(payload, function, precision),
+    )
     chosen = choose_for_program(loaded.program, chip, request)
     lowered = lower_payload(loaded, chosen, chip, stop_at, hooks)
     if binary:

@@ -6,6 +6,10 @@ import argparse
 
 from xeschedule import cache
 
+EXAMPLES = """\
+xeschedule cache
+xeschedule cache --clear"""
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "XESCHEDULE_CACHE names another folder."

@@ -12,6 +12,10 @@ from xeschedule.errors import UnsupportedError
 from xeschedule.targets import get_target
 from xeschedule.tools import require_tool
 
+EXAMPLES = """\
+xeschedule compile model.mlir --params tuned.yaml -o kernels
+xeschedule compile --sizes 1 4096 4096 --weights u4 --transpose-b --native"""
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument

@@ -25,6 +25,8 @@ TOOLS = {
     "spirv-val": "validating SPIR-V in the tests",
 }
 
+EXAMPLES = "xeschedule doctor"
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """It has no options."""

@@ -20,9 +20,13 @@ from xeschedule.outputs import check_outputs, write_file
 from xeschedule.schedule.stages import LLVM_VERSIONS, STAGES, position
 from xeschedule.targets import get_target
 
+EXAMPLES = """\
+xeschedule emit --sizes 512 512 512 --bias --relu --stop-at vectorized
+xeschedule emit model.mlir --stop-at xegpu-wg -o lowered.mlir
+xeschedule emit --op softmax --sizes 1024 512 --schedule --llvm 23"""
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.formatter_class = argparse.RawDescriptionHelpFormatter
     parser.epilog = "stages:\n" + "\n".join(f"  {s.name:15}{s.summary}" for s in STAGES)
     add = parser.add_argument
     add("--stop-at", default=STAGES[-1].name, metavar="STAGE", help="default: %(default)s")

@@ -21,6 +21,10 @@ from xeschedule.targets import get_target
 
 PLOT_SUFFIXES = (".svg", ".png")
 
+EXAMPLES = """\
+xeschedule explain --sizes 4096 4096 4096 --set auto_k=64
+xeschedule explain model.mlir --kernel 3"""
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument

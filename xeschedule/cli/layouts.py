@@ -11,6 +11,8 @@ from xeschedule.errors import WrongResultError
 from xeschedule.targets import TARGETS, get_target
 from xeschedule.tools import find_tool
 
+EXAMPLES = "xeschedule layouts examples/conversions.yaml"
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument

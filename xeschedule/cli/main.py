@@ -1,4 +1,4 @@
-"""The `xeschedule` command. Each subcommand is a module with `add_arguments` and `main`."""
+"""The `xeschedule` command. A subcommand is a module: `EXAMPLES`, `add_arguments` and `main`."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ import os
 import re
 import sys
 import tempfile
+import textwrap
 import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
@@ -28,9 +29,15 @@ COMMANDS = {
     "tune": "search the auto_* parameters",
     "explain": "say what each kernel does and what limits it",
     "layouts": "check and cost conversions between the layouts of a matmul's tiles",
+    "bench": "check every feature on the device, and time it on a GPU",
+    "calibrate": "fit the estimates to the times that bench measured",
     "cache": "show or empty the cache of compiled kernels",
     "doctor": "list the tools and devices found, and how to get the missing ones",
 }
+EXAMPLES = """\
+xeschedule emit --sizes 512 512 512 --stop-at vectorized
+xeschedule run model.mlir
+xeschedule tune model.mlir -o tuned.yaml"""
 INTERRUPTED = 130
 # A study's URL that is typed in the wrong place comes back in the complaint.
 PASSWORD = re.compile(r"(?<=:/)([^\s:@]*:)\S*(?=@)|(password=)[^\s&]*", re.IGNORECASE)
@@ -73,6 +80,8 @@ def build_parser(words: Sequence[str]) -> Parser:
     parser = Parser(
         prog="xeschedule",
         description="Schedule, compile, check and tune linalg for Intel GPUs with MLIR.",
+        epilog=f"examples:\n{textwrap.indent(EXAMPLES, '  ')}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"xeschedule {__version__}")
@@ -85,6 +94,9 @@ def build_parser(words: Sequence[str]) -> Parser:
         if name == chosen:
             module = importlib.import_module(f"xeschedule.cli.{name}")
             module.add_arguments(command)
+            examples = "examples:\n" + textwrap.indent(module.EXAMPLES, "  ")
+            command.epilog = "\n\n".join(filter(None, [command.epilog, examples]))
+            command.formatter_class = argparse.RawDescriptionHelpFormatter
             command.add_argument("--verbose", action="store_true", help=verbose)
             command.set_defaults(main=module.main)
     return parser

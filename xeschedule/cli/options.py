@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import argparse
 import sys
-from dataclasses import Field
+from dataclasses import Field, replace
 from pathlib import Path
 from typing import Any
 
 from xeschedule.driver.jobs import Entry, Job, read_job
-from xeschedule.driver.loading import load_payload, payload_from_text
+from xeschedule.driver.loading import load_payload, payload_from_text, with_precision
 from xeschedule.errors import InputError
 from xeschedule.kinds.registry import KINDS
 from xeschedule.params.problems import problems_of, sizes_of, traits_of, type_of
@@ -75,11 +75,12 @@ def payload_of(args: argparse.Namespace) -> Payload:
         if args.function is not None:
             raise InputError("--function names a function of a module; give PAYLOAD.mlir too")
         return load_payload(_problem_of(args))
-    if given := problem_flags_given(args):
+    if given := [flag for flag in problem_flags_given(args) if flag != "--precision"]:
         raise InputError(f"{args.payload} already says what to compute; leave out {given[0]}")
     if args.payload == "-":
-        return payload_from_text(sys.stdin.buffer.read(), "<stdin>", args.function)
-    return load_payload(Path(args.payload), args.function)
+        payload = payload_from_text(sys.stdin.buffer.read(), "<stdin>", args.function)
+        return replace(payload, program=with_precision(payload.program, args.precision))
+    return load_payload(Path(args.payload), args.function, args.precision)
 
 
 def job_of(args: argparse.Namespace) -> Job:

@@ -27,6 +27,10 @@ if TYPE_CHECKING:
     from xeschedule.runtime.devices import Device
     from xeschedule.verify.check import Report
 
+EXAMPLES = """\
+xeschedule run --op attention --sizes 512 512 64 --heads 8 --causal
+xeschedule run model.mlir --inputs in.npz --output out.npz"""
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_problem_options(parser)

@@ -24,6 +24,10 @@ if TYPE_CHECKING:
 
 DEFAULT_STUDY = "xeschedule-studies.db"
 
+EXAMPLES = """\
+xeschedule tune --sizes 4096 4096 4096 --trials 50 -o tuned.yaml
+xeschedule tune model.mlir -o tuned.yaml --report report.html"""
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_problem_options(parser)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 import llvmlite.binding as llvmlite
 
 TRIPLE = "spirv64-unknown-unknown"
@@ -18,6 +20,8 @@ def generate(llvm_ir: str) -> bytes:
     The back end ends its process on what it cannot take. It also keeps block labels in static
     memory, so that a later kernel of the same process can come out with clashing ids.
     """
+    # LLVM would turn a power of two of an integer into ldexp, which the back end lacks.
+    llvm_ir = re.sub(r"(= call .*@llvm\.(exp2|pow)\..*\))$", r"\1 nobuiltin", llvm_ir, flags=re.M)
     module = llvmlite.parse_assembly(llvm_ir, llvmlite.create_context())
     # Above level 0, code generation writes SPIR-V that spirv-val rejects.
     machine = llvmlite.Target.from_triple(TRIPLE).create_target_machine(opt=0)

@@ -5,14 +5,16 @@ from __future__ import annotations
 import functools
 import io
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from xeschedule.errors import InputError
-from xeschedule.kinds.registry import KINDS
+from xeschedule.kinds.registry import KINDS, kind_of
 from xeschedule.payloads.partition import partition
 from xeschedule.payloads.payload import Payload
-from xeschedule.payloads.problem import Problem
+from xeschedule.payloads.problem import Problem, check_precision
+from xeschedule.program.program import Program
 
 if TYPE_CHECKING:
     from mlir import ir
@@ -20,8 +22,17 @@ if TYPE_CHECKING:
     from xeschedule.payloads.mlir.source import Source
 
 
-def load_payload(source: Problem | str | Path | ir.Module, function: str | None = None) -> Payload:
+def load_payload(
+    source: Problem | str | Path | ir.Module,
+    function: str | None = None,
+    precision: str | None = None,
+) -> Payload:
     """From a problem, a module, or the path of one. Only the last two load MLIR."""
+    payload = _load(source, function)
+    return replace(payload, program=with_precision(payload.program, precision))
+
+
+def _load(source: Problem | str | Path | ir.Module, function: str | None) -> Payload:
     if isinstance(source, Problem):
         if function is not None:
             raise InputError("function names a function of a module, and a problem has none")
@@ -41,7 +52,9 @@ def load_payload(source: Problem | str | Path | ir.Module, function: str | None 
         return payload_from_text(str(source).encode(), "<module>", function)
     if not isinstance(source, str | os.PathLike):
         name = f"{kind.__module__}.{kind.__qualname__}".removeprefix("builtins.")
-        raise InputError(f"a payload is a Matmul, a path or an MLIR module, not {name}")
+        raise InputError(
+            f"a payload is a problem such as Matmul, a path or an MLIR module, not {name}"
+        )
     if "\n" in str(source) or "func.func @" in str(source):
         raise InputError(
             "a string names a file; for MLIR text, pass "
@@ -67,3 +80,14 @@ def _read(source: Source, function: str | None, path: Path | None = None) -> Pay
     from xeschedule.payloads.mlir import read_graph
 
     return Payload(partition(read_graph(source, function), KINDS), None, source, path)
+
+
+def with_precision(program: Program, precision: str | None) -> Program:
+    check_precision(precision)
+    if precision is None:
+        return program
+    dispatches = (
+        replace(each, spec=kind_of(each.spec).with_precision(each.spec, precision))
+        for each in program.dispatches
+    )
+    return replace(program, dispatches=tuple(dispatches))

@@ -129,6 +129,7 @@ def _kernel(it: Explanation, number: int, matmul: int | None) -> dict[str, Any]:
         "kind": it.usage.spec.kind,
         "description": it.description,
         "target": it.target.name,
+        "calibrated": bool(it.target.calibration),
         "params": dict(it.kernel.params),
         "origins": it.origins,
         "entry": it.given.entry or None,

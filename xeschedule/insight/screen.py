@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 from xeschedule.insight.explanation import Explanation
 from xeschedule.insight.wording import WIDTH, by, count, duration, figure, moves_bytes, size, wrap
+from xeschedule.targets import calibration_file
 
 MARGIN = 23
 BOUNDS = {
@@ -89,3 +90,5 @@ def _speed(it: Explanation) -> Iterator[str]:
     runner_up = sorted(guess.terms, key=guess.terms.__getitem__)[-2]
     bound = f"{BOUNDS[guess.bound]} ({guess.bound})" if guess.bound in BOUNDS else guess.bound
     yield f"bound by {bound}, then by {runner_up}"
+    if target.calibration:
+        yield f"by the calibration in {calibration_file(target.name)}"

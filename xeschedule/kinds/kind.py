@@ -108,6 +108,10 @@ class Kind(ABC):
     ) -> Estimate:
         """`spill_bytes`, from the compiled kernel, replaces the guess at spills."""
 
+    def with_precision(self, spec: KernelSpec, precision: str) -> KernelSpec:
+        """With its products of f32 cut to that precision, if that makes it faster."""
+        return spec
+
     def elastic(self, spec: KernelSpec) -> Sequence[Axis]:
         """The axes that grow with the batch or the tokens. A tuned entry serves a range of each."""
         return spec.axes[:-1] or spec.axes

@@ -59,7 +59,8 @@ class TunedEntry:
 def identity_of_problem(problem: Problem) -> Identity:
     fields = dict(vars(problem))
     sizes = sorted((name, fields.pop(name) or 1) for name in problem.elastic)
-    return Identity(digest_of(problem.op, fields), tuple(sizes))
+    given = {name: value for name, value in fields.items() if value is not None}
+    return Identity(digest_of(problem.op, given), tuple(sizes))
 
 
 def is_tuned(document: Any) -> bool:

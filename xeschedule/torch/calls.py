@@ -12,6 +12,7 @@ from tqdm.auto import tqdm
 from xeschedule.codegen.build import Build
 from xeschedule.codegen.compiler import build_program
 from xeschedule.driver.configure import choose_for_program
+from xeschedule.driver.loading import with_precision
 from xeschedule.kinds.registry import KINDS
 from xeschedule.params.ranges import range_of, varying_sizes
 from xeschedule.params.record import Params
@@ -50,16 +51,21 @@ class _Variant:
         return tuple(map(range_of, self._sizes.shape(self._varying, self._sizes.values(sizes))))
 
 
+@dataclass(eq=False)
 class CompiledSegment:
-    def __init__(self, segment: Segment, request: Request, target: Target, device: Device) -> None:
-        self.segment, self.request, self.target, self.device = segment, request, target, device
-        self._variants: dict[tuple[Symbol, ...], _Variant] = {}
+    request: Request
+    target: Target
+    device: Device
+    precision: str | None
+    segment: Segment
+    _variants: dict[tuple[Symbol, ...], _Variant] = field(default_factory=dict)
 
     def __call__(self, values: Values, *tensors: torch.Tensor) -> list[torch.Tensor]:
         symbols = symbols_for(values)
         if (key := tuple(symbols.values())) not in self._variants:
             graph, orders = self.segment.read(symbols)
-            self._variants[key] = _Variant(partition(graph, KINDS), orders)
+            program = with_precision(partition(graph, KINDS), self.precision)
+            self._variants[key] = _Variant(program, orders)
         variant, sizes = self._variants[key], dict(zip(key, values.values(), strict=True))
         if (ranges := variant.ranges(sizes)) not in variant.by_ranges:
             variant.by_ranges[ranges] = self._build(variant, sizes)

@@ -16,6 +16,7 @@ from xeschedule import cache
 from xeschedule.codegen.compiler import SECTION
 from xeschedule.errors import InputError, UnsupportedError, unknown
 from xeschedule.params.request import Request
+from xeschedule.payloads.problem import check_precision
 from xeschedule.payloads.torch.segments import split
 from xeschedule.payloads.torch.table import decompositions
 from xeschedule.runtime.devices import select_device
@@ -23,7 +24,7 @@ from xeschedule.runtime.usm import totals
 from xeschedule.targets import get_target
 from xeschedule.torch.calls import CompiledSegment
 
-OPTIONS = {"params": None, "fallback": True, "device": None, "target": None}
+OPTIONS = {"params": None, "fallback": True, "device": None, "target": None, "precision": None}
 
 _fallbacks: list[str] = []
 
@@ -64,7 +65,8 @@ def backend(
         raise InputError(f"the option fallback must be True or False, not {chosen['fallback']!r}")
     request, target = Request.of(chosen["params"]), get_target(chosen["target"])
     device = select_device(chosen["device"], target)
-    runner = functools.partial(CompiledSegment, request=request, target=target, device=device)
+    check_precision(chosen["precision"])
+    runner = functools.partial(CompiledSegment, request, target, device, chosen["precision"])
 
     def compile_graph(graph: fx.GraphModule, _: object) -> Callable[..., Any]:
         host, reasons = split(graph, runner)

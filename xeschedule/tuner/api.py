@@ -62,6 +62,7 @@ def tune(
     progress: bool = False,
     start_from: Given | Sequence[Given] = (),
     lighthouse: bool = False,
+    precision: str | None = None,
 ) -> TuneResult:
     """Search the parameters that `params` does not pin. The arguments are the command's options.
 
@@ -70,7 +71,7 @@ def tune(
     `result`.
     """
     settings = Settings.among(locals())
-    job = Job((Entry("", load_payload(source, function)),))
+    job = Job((Entry("", load_payload(source, function, precision)),))
     return _checked(tune_job(job, settings, ProgressBar() if progress else Progress()))
 
 

@@ -12,10 +12,10 @@ from dataclasses import dataclass, replace
 
 from xeschedule.driver.given import given_for_all
 from xeschedule.driver.jobs import Entry, Job
-from xeschedule.errors import InputError, XeScheduleError
+from xeschedule.errors import InputError, UnsupportedError, XeScheduleError
 from xeschedule.kinds.kind import Kind
 from xeschedule.kinds.registry import kind_of
-from xeschedule.outputs import write_file
+from xeschedule.outputs import naming, write_file
 from xeschedule.params.ranges import stand_in, stand_in_values
 from xeschedule.params.record import Params
 from xeschedule.params.request import Request
@@ -105,16 +105,22 @@ class Subject:
     def _words(self) -> list[str]:
         from xeschedule.mlir_support import new_context
 
-        payload = self.entry.payload
-        if len(payload.program.dispatches) == 1:
-            if payload.problem is not None:
-                return payload.problem.flags()
-            if payload.path and payload.path.is_file():
-                return [str(payload.path.absolute()), f"--function={payload.program.name}"]
-        path = cache_folder() / "reproducers" / f"{self.spec.digest[:16]}.mlir"
-        with new_context():
-            write_file(path, str(self.kind.build(self.spec, None, "payload")).encode())
-        return [str(path)]
+        payload, precision = self.entry.payload, self.spec.attributes.get("precision")
+        if payload.problem is not None:
+            return payload.problem.flags()
+        flags = [f"--precision={precision}"] if precision else []
+        if len(payload.program.dispatches) > 1 or not (payload.path and payload.path.is_file()):
+            with contextlib.suppress(UnsupportedError), new_context():  # if it has no plain form
+                text = str(self.kind.build(self.spec, None, "payload"))
+                with naming(
+                    path := cache_folder() / "reproducers" / f"{self.spec.digest[:16]}.mlir"
+                ):
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                write_file(path, text.encode())
+                return [str(path), *flags]
+        if not payload.path:
+            raise UnsupportedError("no file holds this kernel")
+        return [str(payload.path.absolute()), f"--function={payload.program.name}", *flags]
 
 
 def subjects_of(

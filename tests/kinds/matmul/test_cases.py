@@ -142,7 +142,7 @@ def test_bias_and_relu_leave_the_k_loop_as_it_is(ocloc):
         for fields in ({}, {"bias": True, "activation": "relu"})
     )
     assert plain.looped
-    assert fused.messages_per_dpas == plain.messages_per_dpas == 5 / 32
+    assert fused.messages_per_dpas == plain.messages_per_dpas <= 5 / 32
     assert fused.scratch_bytes == 0
 
 

@@ -12,7 +12,7 @@ from xeschedule.errors import InputError
 from xeschedule.kinds.matmul.defaults import choose
 from xeschedule.kinds.matmul.knobs import KEYS
 from xeschedule.kinds.matmul.problem import Matmul
-from xeschedule.kinds.matmul.rules import violations
+from xeschedule.kinds.matmul.rules import after_copy, violations
 from xeschedule.kinds.matmul.space import MAX_POINTS, legal_space
 from xeschedule.kinds.matmul.table import operand_prefetch
 from xeschedule.kinds.matmul.tiling import Tiling
@@ -90,8 +90,9 @@ def test_any_values_are_completed_or_refused_with_a_reason(problem, values):
 @given(st.data(), problems)
 def test_arrays_count_prefetches_as_the_schedule_does(data, problem):
     params = data.draw(legal_params(problem))
-    for name, transposed in (("a", problem.transpose_a), ("b", problem.transpose_b)):
-        messages = operand_prefetch(Space.of(KEYS, [params]).columns, problem, name).messages
+    own = after_copy(problem) if params.copy_a else problem
+    for name in "ab":
+        messages = operand_prefetch(Space.of(KEYS, [params]).columns, own, name).messages
         assert messages[0] == params.operand(name, problem).prefetch_messages
 
 
@@ -154,7 +155,7 @@ def test_shares_cover_the_tile_with_one_message_each():
     for rows, columns in itertools.product((128, 256), repeat=2):
         params = choose(LARGE, TARGET, {"wg_m": rows, "wg_n": columns, "sg_m": 64, "sg_n": 32})
         for name in "ab":
-            operand = params.operand(name, problem)
+            operand = params.operand(name, LARGE)
             span = operand_prefetch(Space.of(KEYS, [params]).columns, LARGE, name).span[0]
             assert (operand.prefetch_messages, operand.share[1]) == (1, 32)
             assert np.prod(operand.share_grid) * span == params.subgroups

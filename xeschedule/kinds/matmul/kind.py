@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from xeschedule.kinds.kind import Estimate, Kind, Triple
@@ -86,6 +87,10 @@ class MatmulKind(Kind):
         self, spec: KernelSpec, params: Params, target: Target, spill_bytes: int | None = None
     ) -> Estimate:
         return cost.estimate(contraction_of(spec).problem, params, target, spill_bytes)
+
+    def with_precision(self, spec: KernelSpec, precision: str) -> KernelSpec:
+        is_f32 = contraction_of(spec).a.dtype == "f32"
+        return replace(spec, attributes={"precision": precision}) if is_f32 else spec
 
     def outline(self, spec: KernelSpec) -> Outline:
         return outline_of(contraction_of(spec))

@@ -5,7 +5,6 @@ Tilings come first, axis by axis. Loads, prefetch shares and distances then foll
 
 from __future__ import annotations
 
-import contextlib
 import itertools
 import math
 from collections.abc import Mapping
@@ -131,10 +130,16 @@ def _ways(
 
     if rules.needs_copy(problem):
         return [way({"auto_copy_a": 1, **given})]
-    ways = [way(given)]
-    if problem.transpose_a and "auto_copy_a" not in given:
-        with contextlib.suppress(InputError):  # The given values may suit only a transposed A.
-            ways.append(way({**given, "auto_copy_a": 1}))
+    if not problem.transpose_a or "auto_copy_a" in given:
+        return [way(given)]
+    ways, errors = [], []
+    for each in (given, {**given, "auto_copy_a": 1}):
+        try:
+            ways.append(way(each))
+        except InputError as error:  # The given values may suit only one of the two.
+            errors.append(error)
+    if not ways:
+        raise errors[0]
     return ways
 
 

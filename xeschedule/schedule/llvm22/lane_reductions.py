@@ -16,11 +16,8 @@ from xeschedule.schedule.plan import Gap, Plan, rewrite
 from xeschedule.schedule.scalars import combine
 from xeschedule.targets import LANES
 
-# OpenCL's max and min neither keep a NaN nor reliably skip one, so floats have only the sum.
-_NATIVE = {
-    ("f32", "arith.addf"): "add",
-    **{("i32", f"arith.{op}i"): op[:3] for op in ("add", "maxs", "mins")},
-}
+# OpenCL's own functions on floats lose the sign of a zero sum, and neither keep nor skip a NaN.
+_NATIVE = {("i32", f"arith.{op}i"): op[:3] for op in ("add", "maxs", "mins")}
 
 
 def reduce_lanes(combiner: str, value: ir.Value, lanes: int = LANES) -> ir.Value:
