@@ -1,4 +1,4 @@
-"""MLIR schedules, verified kernels and tile tuning for matmuls on Intel Xe2 GPUs.
+"""MLIR schedules, verified kernels and tuning for linalg and PyTorch on Intel Xe2 GPUs.
 
 The names in `__all__` are the public interface; the submodules are not. Each is imported when it
 is first used, so that importing the package loads neither MLIR, LLVM, OpenCL nor Optuna.

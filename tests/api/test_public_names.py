@@ -13,12 +13,16 @@ import xeschedule as xs
 
 SIGNATURES = {
     "Matmul": "m, n, k, *, dtype='f16', out_dtype='f32', bias=False, activation=None, "
-    "accumulate=True, transpose_a=False, transpose_b=False, batch=None",
+    "accumulate=True, transpose_a=False, transpose_b=False, batch=None, precision=None, "
+    "weights=None, group_size=None",
+    "Softmax": "rows, columns, *, dtype='f16', out_dtype=None",
+    "LayerNorm": "rows, columns, *, dtype='f16', out_dtype=None, eps=1e-05",
+    "RMSNorm": "rows, columns, *, dtype='f16', out_dtype=None, eps=1e-05",
     "Attention": "queries, keys, head_dim, *, batch=1, heads=1, kv_heads=None, dtype='f16', "
     "scale=None, causal=False",
     "build_payload": "problem",
     "lower": "payload, params=None, stop_at='final', *, function=None, target=None, hooks=None, "
-    "binary=False",
+    "binary=False, precision=None",
     "get_schedule_module": "has_bias=False, has_relu=False, stop_at_stage='', params=None, *, "
     "payload=None, function=None, target=None",
     "apply_schedule": "schedule, payload",
@@ -29,13 +33,13 @@ SIGNATURES = {
     "Schedule.append": "self, module, after='initial', through='final'",
     "Schedule.to_workgroup_level": "self, module",
     "Schedule.from_workgroup_level": "self, module",
-    "compile": "problem, params=None, target=None, *, function=None, device=None",
+    "compile": "problem, params=None, target=None, *, function=None, device=None, precision=None",
     "load": "folder, *, device=None",
     "to_device": "array, device=None",
     "estimate": "problem, params=None, target=None",
     "tune": "source, *, function=None, target=None, params=None, backend=None, trials=None, "
     "timeout=None, seed=0, replay=None, study=None, workers=None, deadline=None, "
-    "search_group_m=False, progress=False, start_from=(), lighthouse=False",
+    "search_group_m=False, progress=False, start_from=(), lighthouse=False, precision=None",
 }
 ERRORS = {
     "XeScheduleError": (Exception, 1),
@@ -47,7 +51,8 @@ ERRORS = {
 }
 PROBLEM = (
     "--function --sizes --dtype --out-dtype --batch --activation --relu --bias --no-accumulate "
-    "--transpose-a --transpose-b --target --params --set --verbose"
+    "--transpose-a --transpose-b --target --params --set --verbose --op --precision --weights "
+    "--group-size --heads --kv-heads --scale --causal --eps"
 )
 OPTIONS = {
     "emit": f"{PROBLEM} --stop-at --schedule --llvm --normalize --native -o",
@@ -57,6 +62,9 @@ OPTIONS = {
     "tune": f"{PROBLEM} --job --backend --replay --trials --timeout --search-group-m --seed "
     "--study --workers --deadline -o --output --report --json --start-from",
     "layouts": "--json --target --device",
+    "bench": "--quick --device -o",
+    "calibrate": "--verbose",
+    "cache": "--clear",
     "doctor": "--verbose",
 }
 

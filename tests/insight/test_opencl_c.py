@@ -42,6 +42,8 @@ PROBLEMS = {
     "one row": (Matmul(1, 64, 256, bias=True), tiles(8, 32, 8, 16, 32, split_k=2)),
     "three rows": (Matmul(3, 32, 64, dtype="bf16"), tiles(8, 32, 8, 16, 32)),
     "merged prefetches": (Matmul(32, 64, 256), tiles(32, 64, 16, 16, 32, 16, 32, 32, 16, 16, 32)),
+    "i8": (Matmul(24, 40, 192, dtype="i8", out_dtype="i32", bias=True), {}),
+    "tf32": (Matmul(24, 40, 48, dtype="f32", precision="tf32"), {}),
     "in step": (Matmul(32, 32, 128), SMALL | tiles(barrier=1, keep_descriptors=1)),
 }
 MODULES = ["pytorch/mlp_bf16", "exports/vectors", "exports/tril", "exports/clamp_bf16"]
@@ -94,6 +96,15 @@ def test_a_problem_has_the_same_bits_and_no_scratch(name, ocloc):
     problem, given = PROBLEMS[name]
     build = built(program_of(problem), given)
     assert_no_scratch(build, assert_same_bits(build))
+
+
+def test_quantized_weights_are_refused():
+    with pytest.raises(UnsupportedError, match="quantized weights"):
+        source_of(Matmul(1, 48, 256, weights="u4"))
+
+
+def test_true_f32_has_the_same_bits():
+    assert_same_bits(built(program_of(Matmul(9, 20, 32, dtype="f32"))))
 
 
 @pytest.mark.parametrize("seed", range(DRAWS))
@@ -156,7 +167,7 @@ def test_every_scalar_op_has_the_same_bits(dtype):
             yield arith("select", test, x, number(7, dtype))
         for value in (-np.inf, np.nan, -0.0, 1e-7, 0.1):
             yield arith("subf", number(value, dtype), x)
-        # LLVM has shortcuts for these, which round otherwise than pow.
+        # A compiler may have shortcuts for these, which round otherwise than pow.
         for value in (2, 3, 0.5, -0.5, -1, 0.25, 8, 10):
             yield apply("math.powf", dtype, x, number(value, dtype))
             yield apply("math.powf", dtype, number(value, dtype), x)

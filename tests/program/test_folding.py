@@ -134,4 +134,5 @@ def test_an_op_on_integer_intervals_holds_the_op_on_their_points(op):
             drawn = np.sort(drawn, 1)
         bounds = [Bounds(low, high) for low, _, high in drawn]
         wide = scalars.apply(op, numpy_type(result), *bounds, predicate=predicate)
-        assert wide.admits(evaluate(op, result, drawn[:, 1], predicate)).all(), (source, result)
+        name = PREDICATES[op][predicate] if op in PREDICATES else None
+        assert wide.admits(compute(op, result, drawn[:, 1], name)).all(), (source, result)

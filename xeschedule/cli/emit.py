@@ -89,4 +89,5 @@ def _defer_import(name: str) -> None:
         spec.loader = importlib.util.LazyLoader(spec.loader)
         module = sys.modules[name] = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(module)
-        setattr(sys.modules[spec.parent], name.rpartition(".")[2], module)
+        parent, _, child = name.rpartition(".")
+        setattr(sys.modules[parent], child, module)

@@ -49,7 +49,7 @@ def isolated(function: Callable[..., T], *arguments: object, deadline: float = m
 def _forkers(owner: int) -> Pool:
     """By process, since a fork of the user's inherits them. Each starts when it is first needed."""
     pool = Pool([Worker(Forker, threads=False) for _ in range(cores())])
-    atexit.register(lambda: os.getpid() == owner and pool.close())
+    atexit.register(lambda: pool.close() if os.getpid() == owner else None)
     return pool
 
 

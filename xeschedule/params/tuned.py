@@ -137,7 +137,7 @@ def _sizes(fields: Any, where: str) -> tuple[tuple[str, int], ...]:
 def _figure(fields: Mapping[str, Any], key: str, where: str) -> float | None:
     value = fields.get(key)
     try:
-        return None if value in (None, "null", "~", "") else float(value)  # type: ignore[arg-type]
+        return None if value in (None, "null", "~", "") else float(value)
     except (TypeError, ValueError) as error:
         raise InputError(f"{where}{key} must be a number, not {describe(value)}") from error
 

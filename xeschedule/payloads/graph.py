@@ -194,7 +194,7 @@ class Graph:
         failure = Computed(axes, arith("select", condition, _PASSED, code)).at(axes_of(shape, "k"))
         self._failures[shape] = arith("minsi", self._failures.get(shape, failure), failure)
         self.result(
-            Buffer(STATUS, (1,), "i32", STATUS, messages=tuple(self._messages)), self._status()
+            Buffer(STATUS, (1,), "i32", "status", messages=tuple(self._messages)), self._status()
         )
 
     def _status(self) -> Node:

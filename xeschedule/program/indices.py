@@ -154,7 +154,7 @@ def terms_of(index: Index) -> Terms:
         return {(): index} if index else {}
     if not isinstance(index, Polynomial):
         return {(index,): 1}
-    return {tuple(index.operands[at] for at in places): c for places, c in index.label}  # type: ignore[misc]
+    return {tuple(index.operands[at] for at in places): c for places, c in index.label}
 
 
 def is_size(index: Index) -> bool:
@@ -165,7 +165,7 @@ def is_size(index: Index) -> bool:
 
 
 def product(factors: Iterable[Index]) -> Index:
-    return math.prod(factors)  # type: ignore[type-var]
+    return math.prod(factors)
 
 
 def dot(indices: Iterable[Index], strides: Iterable[Index]) -> Index:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from xeschedule.program.dtypes import FLOATS, ITEM_BYTES
 from xeschedule.program.expr import Constant, Expr
@@ -29,7 +29,7 @@ PREDICATES = {
     ),
 }
 _MULTIPLIED_POWERS = range(-8, 9)
-_ON_INDICES = {
+_ON_INDICES: dict[str, Callable[..., Index]] = {
     "arith.addi": operator.add,
     "arith.subi": operator.sub,
     "arith.muli": operator.mul,
@@ -37,7 +37,7 @@ _ON_INDICES = {
     "arith.maxsi": most,
     **dict.fromkeys(("arith.index_cast", "arith.extsi", "arith.trunci"), operator.pos),
 }
-_ON_NATURALS = {
+_ON_NATURALS: dict[str, Callable[..., Index]] = {
     **dict.fromkeys(("arith.divsi", "arith.divui", "arith.floordivsi"), operator.floordiv),
     **dict.fromkeys(("arith.remsi", "arith.remui"), operator.mod),
 }
@@ -138,6 +138,8 @@ def _on_indices(
     if predicate and (natural or predicate[0] != "u"):
         return _compared(predicate.replace("u", "s"), *indices)
     function = _ON_INDICES.get(name)
+    if natural and name in ("arith.index_castui", "arith.extui"):
+        function = operator.pos
     if natural and isinstance(indices[-1], int) and indices[-1] > 0:
         function = _ON_NATURALS.get(name, function)
     if function is None or dtype == "i1":

@@ -12,6 +12,7 @@ from mlir.dialects import arith, gpu, scf
 from mlir.dialects.transform import memref, structured
 
 from xeschedule.mlir_support import body_of, children, element_type, find, index_constant
+from xeschedule.program.expr import Expr
 from xeschedule.program.indices import Symbol, as_expr, product
 from xeschedule.schedule.handles import (
     Handle,
@@ -95,7 +96,7 @@ def launch_lanes(module: ir.Module, plan: LanePlan) -> None:
     (function,), (lanes, groups) = find(module, "func.func"), find(module, "scf.forall")
     tiling, (*work, end) = plan.tiling, children(function)
     arguments = list(body_of(function).arguments)
-    symbols = dict(zip(plan.symbols[::-1], arguments[::-1], strict=False))
+    symbols = dict[Expr, ir.Value](zip(plan.symbols[::-1], arguments[::-1], strict=False))
     with ir.InsertionPoint(end):
         # In i64, since what the host and the kernel both compute would become an argument.
         wide = {each: arith.index_cast(element_type("i64"), x) for each, x in symbols.items()}

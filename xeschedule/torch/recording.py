@@ -17,7 +17,7 @@ from xeschedule.program.indices import Symbol
 from xeschedule.program.program import Program
 
 if TYPE_CHECKING:
-    from xeschedule.tuner.api import TuneResult
+    from xeschedule.tuner.results import TuneResult
 
 _active: list[Recording] = []
 

@@ -114,7 +114,8 @@ def test_an_export_of_quantized_weights_is_one_kernel(name, weights, group):
 @pytest.mark.parametrize("fields", FORMATS, ids=str)
 def test_our_own_module_is_read_back_as_the_same_problem(fields):
     problem = xs.Matmul(24, 64, 384, transpose_b=True, **fields)
-    (dispatch,) = load_payload(xs.build_payload(problem)).program.dispatches
+    payload = load_payload(xs.build_payload(problem), precision=problem.precision)
+    (dispatch,) = payload.program.dispatches
     assert contraction_of(dispatch.spec).problem == problem
 
 
@@ -192,7 +193,7 @@ def test_every_command_takes_it(ocloc, spirv_val, tmp_path, fields):
     words = xs.Matmul(32, 64, 256, **fields).flags()
     explained = cli("explain", *words, "--plot", tmp_path / "tiles.svg")
     assert "no spills" in explained.stdout, explained.stderr
-    done = cli("compile", *words, "--opencl-c", "-o", tmp_path / "kernel")
+    done = cli("compile", *words, "--native", "-o", tmp_path / "kernel")
     assert done.returncode == 0, done.stderr
     subprocess.run([spirv_val, tmp_path / "kernel" / "payload_kernel.spv"], check=True)
     assert "result   correct" in cli("run", *words).stdout

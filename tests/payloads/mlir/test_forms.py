@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from forms import FORMS, TYPES
+from forms import AB, FORMS, TYPES
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from programs import run_kernels, simulate

@@ -98,7 +98,8 @@ def _waves(case: Case) -> str:
 
 
 def _k_step(owned: Ownership) -> Iterator[str]:
-    yield f"{count(owned.steps, 'step')}, with {owned.dpas} DPAS a step in each subgroup"
+    work = f"{owned.dpas} DPAS a step in each subgroup" if owned.dpas else "multiply-adds in f32"
+    yield f"{count(owned.steps, 'step')}, with {work}"
     for name, operand in owned.operands.items():
         yield f"{name.upper()}: {operand.loading}; {operand.prefetching}"
 

@@ -9,14 +9,15 @@ from mlir import ir
 
 from xeschedule.insight.conversions import Block, Conversion, Layout, Shape, blocks_of
 from xeschedule.insight.wording import messages
+from xeschedule.kinds.matmul.formats import column_bits
 from xeschedule.kinds.matmul.rewrites.k_loop import BASE, arguments_behind, k_loop
+from xeschedule.kinds.matmul.rewrites.operands import stand_in_operands
 from xeschedule.kinds.matmul.rewrites.views import load_through_views
 from xeschedule.kinds.matmul.schedule.plan import MatmulPlan
 from xeschedule.kinds.matmul.steps import plan_matmul
 from xeschedule.kinds.registry import kind_of
 from xeschedule.mlir_support import body_of, copy_module, find, new_context, users
 from xeschedule.params.record import Params
-from xeschedule.program.dtypes import ITEM_BYTES
 from xeschedule.program.spec import KernelSpec
 from xeschedule.schedule.llvm22.surfaces import memory_behind
 from xeschedule.schedule.pipeline import run_stages
@@ -102,8 +103,12 @@ def read_ownership(spec: KernelSpec, params: Params, target: Target) -> Ownershi
         (dpas,), (store,) = find(module, "xegpu.dpas"), find(module, "xegpu.store_nd")
         a, b = (_loads(module, lanes, plan, name) for name in "ab")
         c = _tile(store.operands[0], store.attributes["layout"])
-        load_through_views.apply(module, plan)  # It replaces some conversions, and adds others.
-        products = len(find(lanes, "xevm.mma")) // max(plan.spans.values())
+        for step in (stand_in_operands, load_through_views):  # They replace and add conversions.
+            step.apply(module, plan)
+        calls = [
+            op for op in find(lanes, "llvm.call") if "matrix_mad" in op.attributes["callee"].value
+        ]
+        products = len(find(lanes, "xevm.mma") + calls) // max(plan.spans.values())
         steps = plan.params.k_steps(plan.problem.k)
         return Ownership(a, b, c, steps, products, _conversions(module, dpas))
 
@@ -136,11 +141,11 @@ def _shapes(lanes: ir.Module, plan: MatmulPlan, name: str, message: str) -> list
     (launch,), (kernel,) = find(lanes, "gpu.launch_func"), find(lanes, "gpu.func")
     load, passed = getattr(plan.contraction, name), list(launch.operands)[6:]
     memory = body_of(kernel).arguments[passed.index(body_of(launch.parent).arguments[load.source])]
-    shapes = []
+    shapes: list[tuple[int, ...]] = []
     for op in find(k_loop(lanes) or kernel, message):
         if memory in arguments_behind(op.operands[BASE]):
             rows, columns, blocks, bits = (op.attributes[each].value for each in DIMENSIONS)
-            shapes.append((rows, columns * blocks * bits // (8 * ITEM_BYTES[load.dtype])))
+            shapes.append((rows, columns * blocks * bits // column_bits(plan.problem, name)))
     return shapes
 
 

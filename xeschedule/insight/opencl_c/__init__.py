@@ -47,6 +47,8 @@ def render_build(build: Build) -> dict[str, str]:
 def _render(parts: Sequence[Part], launch: Launch, target: Target) -> str:
     spec, params, function = parts[0].dispatch.spec, parts[0].params, parts[0].function
     matmul, kind, names = contraction_of(spec), kind_of(spec), parts[0].dispatch.buffers
+    if matmul.weights:
+        raise UnsupportedError("--opencl-c cannot write quantized weights; leave it out")
     if len(parts) > 1:  # They run on different buffers, so the arguments are named by their roles.
         roles = {matmul.a.source: "a", matmul.b.source: "b", matmul.out.source: "c"}
         names = tuple(roles.get(at, f"input{at}") for at in range(len(names)))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import re
 from collections.abc import Callable, Collection, Sequence
 
@@ -144,23 +143,6 @@ def _reciprocal_root(value: Value) -> Value:
     return c.binary("/", c.real(1, value.type), c.call("sqrt", value))
 
 
-def _power(base: Value, exponent: Value) -> Value:
-    """With the shortcuts that LLVM takes on the way to SPIR-V, which round otherwise than pow."""
-    type = base.type
-    if base.number is not None:
-        fraction, shift = math.frexp(c.float_of(base))
-        if fraction == 0.5 and shift != 1:
-            return c.call("exp2", c.binary("*", exponent, c.real(shift - 1, type)))
-    if exponent == c.real(2, type):
-        return c.binary("*", base, base)
-    if exponent == c.real(-1, type):
-        return c.binary("/", c.real(1, type), base)
-    if exponent == c.real(0.5, type):
-        is_least = node("==", c.mask_of(type), base, c.real(-math.inf, type))
-        return c.select(is_least, c.real(math.inf, type), c.call("fabs", c.call("sqrt", base)))
-    return c.call("pow", base, exponent)
-
-
 def _call(code: Translation, op: ir.Operation, *operands: Value) -> Value | None:
     name, type = op.attributes["callee"].value, c_type(op.result.type) if op.results else None
     if mangled := re.fullmatch(r"_Z(\d+)(\w+)", name):
@@ -171,9 +153,11 @@ def _call(code: Translation, op: ir.Operation, *operands: Value) -> Value | None
     if name in FUNCTIONS.values():
         return c.call(name, *operands)
     if type is None:
-        return code.statements.append(Call(name, operands))
+        code.statements.append(Call(name, operands))
+        return None
     if "matrix_mad" in name:  # of one row, which takes scalars
-        return _mma(code, op, *operands, builtin=name)
+        a, b, acc = operands
+        return _mma(code, op, a, b, acc, name)
     result = node("call", type, *operands, data=name, depth=code.depth)
     return code.declare("descriptor" if type.pointer else "staged", result)
 
@@ -215,11 +199,16 @@ def _mma(
     for stem, fragment in (("a", a), ("b", b)):
         if fragment.op == "block":
             fragment.data[0].stem = stem
-    fragments = c.bitcast(a, CType("short", a.type.count)), c.bitcast(b, CType("int", 8))
+    if a.type.scalar == "float":
+        builtin, fragments = "intel_sub_group_tf32_tf32_matrix_mad_k8", (a, b)
+    else:
+        fragments = c.bitcast(a, CType("short", a.type.count)), c.bitcast(b, CType("int", 8))
     builtin = builtin or "intel_sub_group_{0}_{0}_matrix_mad_k16".format(
         op.operands[0].type.element_type
     )
-    value = node("call", acc.type, *fragments, acc, data=builtin, depth=code.depth)
+    total = _signed(acc) if acc.type.scalar == "uint" else acc
+    value = node("call", total.type, *fragments, total, data=builtin, depth=code.depth)
+    value = c.bitcast(value, acc.type)
     is_last_use = len(users(op.operands[2])) == 1 and acc.depth == code.depth
     source = producer(op.operands[2])
     if acc.op != "variable" or not is_last_use or (source and source.name not in UPDATES):
@@ -301,7 +290,6 @@ TABLE: dict[str, Callable[..., Value | None]] = {
     "llvm.mlir.addressof": memory.allocate,
     "llvm.ptrtoint": lambda code, op, address: c.cast(address, ULONG),
     "llvm.store": memory.store,
-    "math.powf": _plain(_power),
     "math.rsqrt": _plain(_reciprocal_root),
     "memref.extract_aligned_pointer_as_index": lambda code, op, pointer: pointer,
     "scf.for": _for,

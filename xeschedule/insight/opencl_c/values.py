@@ -11,12 +11,12 @@ from weakref import WeakValueDictionary
 import numpy as np
 from mlir import ir
 
-BITS = {"bool": 1, "short": 16, "ushort": 16, "half": 16}
+BITS = {"bool": 1, "char": 8, "uchar": 8, "short": 16, "ushort": 16, "half": 16}
 BITS |= {"int": 32, "uint": 32, "float": 32, "long": 64, "ulong": 64}
-SIGNED = {16: "short", 32: "int", 64: "long"}
+SIGNED = {8: "char", 16: "short", 32: "int", 64: "long"}
 # bf16 is only moved about at this stage: integer ops widen it and round it.
 SCALARS = {"f16": "half", "bf16": "ushort", "f32": "float", "i1": "bool"}
-SCALARS |= {"i16": "ushort", "i32": "uint", "i64": "ulong", "index": "ulong"}
+SCALARS |= {"i8": "uchar", "i16": "ushort", "i32": "uint", "i64": "ulong", "index": "ulong"}
 PROLOGUE, BODY = 0, 1  # Depths. Each loop is one deeper than what holds it.
 
 

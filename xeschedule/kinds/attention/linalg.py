@@ -103,7 +103,8 @@ class _Builder:
             return rounded(value, form.v.dtype) if self.params else arith.truncf(out.type, value)
 
         def finish(output: ir.Value, total: ir.Value, maximum: ir.Value, _: ir.Value) -> ir.Value:
-            known = {OUTPUT: output, TOTAL: total, MAXIMUM: arith.mulf(maximum, f32(scale))}
+            maximum = arith.mulf(maximum, f32(scale))
+            known: dict[Expr, ir.Value] = {OUTPUT: output, TOTAL: total, MAXIMUM: maximum}
             return self.evaluate(form.finish, form.axes, known)
 
         rows, scores = (*form.batch, i), (*form.batch, i, j)

@@ -116,7 +116,7 @@ def _as_triangle(load: Expr, key: Axis, planner: Planner) -> Expr | None:
 
     mask = evaluate(load, [row, key], constant_value)
     below, above = mask[-1, 0], mask[0, -1]
-    rows, keys = np.indices(mask.shape, sparse=True)
+    rows, keys = np.arange(len(mask))[:, None], np.arange(mask.shape[1])
     shift = int(np.max(keys - rows, where=mask == below, initial=-len(mask)))
     if not np.array_equal(mask, np.where(keys <= rows + shift, below, above)):
         return None

@@ -56,7 +56,8 @@ class Elements:
         carries = [Carry(at, init.dtype) for at, init in enumerate(expr.inits)]
 
         def update(inside: Known, carried: Values) -> Values:
-            current = {**inside, **dict(zip(carries, carried, strict=True))}
+            current = dict(inside)
+            current.update(zip(carries, carried, strict=True))
             return self.values(expr.updates, current, False)
 
         inits = self.values(expr.inits, known, False)

@@ -12,7 +12,7 @@ from mlir.dialects import linalg, memref
 from xeschedule.kinds.generic.elements import Elements, loop_bounds
 from xeschedule.kinds.generic.tiling import tiling_of
 from xeschedule.params.record import Params
-from xeschedule.program.expr import collect
+from xeschedule.program.expr import Expr, collect
 from xeschedule.program.loops import Load, reductions_in
 from xeschedule.program.spec import KernelSpec
 from xeschedule.schedule.flat import FlatFunction, flat_module, from_memory, to_memory
@@ -37,7 +37,8 @@ def _build(function: FlatFunction, spec: KernelSpec, params: Params) -> None:
     outs = {store: view for store in stores if (view := function.view_of(store, axes)) is not None}
     body = function.parallel_body(axes, [(ins[load], own[load]) for load in ins], [*outs.values()])
     with ir.InsertionPoint(body):
-        known = {**sizes, **{axis: linalg.IndexOp(at).result for at, axis in enumerate(axes)}}
+        known: dict[Expr, ir.Value] = {x: linalg.IndexOp(at).result for at, x in enumerate(axes)}
+        known.update(sizes.items())
         known |= {x: from_memory(v, x.dtype) for x, v in zip(ins, body.arguments, strict=False)}
         values = Elements(function.load, params.lane_k, tiling.k_lanes).values(results, known)
         stored = dict(zip(stores, map(to_memory, values), strict=True))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from xeschedule.kinds.matmul.contraction import KIND, contraction_of
 from xeschedule.program.buffers import Buffer
 from xeschedule.program.expr import substitute
+from xeschedule.program.indices import Axis
 from xeschedule.program.loops import Load
 from xeschedule.program.program import Program
 from xeschedule.program.shapes import shape_of, static
@@ -15,17 +16,17 @@ from xeschedule.program.surfaces import least_pitch
 def with_copy_of_a(spec: KernelSpec) -> Program:
     """As `Kind.expand` gives it."""
     a = contraction_of(spec).a
-    *batch, k, m = a.indices
+    *batch, k, m = (axis for axis in a.indices if isinstance(axis, Axis))
     axes = [*batch, m, k]
     copy = Buffer("copy", shape_of(axes), a.dtype, "scratch")
     columns = static(k.size)
     if (pitch := least_pitch(columns, a.dtype, m.size if batch else 0)) > columns:
         copy = copy.padded(columns, pitch)
     turned = Load(Operand(copy.name, View.dense(a.dtype, copy.allocated_shape)), a.dtype, axes)
-    a, *stores, result = spec.on_buffers([a, *spec.stores, *spec.results])
-    results = [substitute(result, {a: turned})]
+    source, *stores, result = spec.on_buffers([a, *spec.stores, *spec.results])
+    results = [substitute(result, {source: turned})]
     dispatches = (
-        Dispatch.of("generic", axes, [turned], [a]),
+        Dispatch.of("generic", axes, [turned], [source]),
         Dispatch.of(KIND, spec.axes, stores, results, spec.attributes),
     )
     return Program("", {copy.name: copy}, dispatches)

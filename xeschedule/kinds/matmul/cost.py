@@ -240,7 +240,8 @@ class _Launch:
         p, transposed = self.p, is_transposed(self.problem, operand)
         # In units of 16 bits.
         elements = p["sg_d0" if operand == "a" else "sg_d1"] * p["k"] * self.bytes[operand] / 2
-        load = BLOCK_COLUMNS**2 if transposed else p[f"load_{operand}_d0"] * p[f"load_{operand}_d1"]
+        load: Any = p[f"load_{operand}_d0"] * p[f"load_{operand}_d1"]
+        load = BLOCK_COLUMNS**2 if transposed else load
         if formats.is_converted(self.problem, operand) and not transposed:
             rows = p["load_a_d0"] if operand == "a" else np.minimum(p["sg_d1"], 64) / 2
             load = rows * 2 * BLOCK_COLUMNS

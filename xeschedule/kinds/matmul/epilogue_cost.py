@@ -42,7 +42,8 @@ def cost_of(result: Expr, total: Expr) -> EpilogueCost:
     values = [each for each in above(result, total) if each != total]
     ops = [each for each in values if isinstance(each, Op)]
     uses = Counter(operand for op in ops for operand in op.operands)
-    live = {each for each in values if isinstance(each, Load)}  # The compiler loads them early.
+    # The compiler loads them early.
+    live: set[Expr] = {each for each in values if isinstance(each, Load)}
     instructions = most = 0
     for op in ops:
         length = INSTRUCTIONS.get(op.name, LONG if op.name.startswith("math.") else 1)

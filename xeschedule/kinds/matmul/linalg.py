@@ -222,9 +222,10 @@ class _Builder:
         with ir.InsertionPoint(body):
             known = dict(zip([matmul.total, *matmul.inputs], body.arguments, strict=False))
             for each in matmul.coordinates:
-                index = (
-                    linalg.IndexOp(axes.index(each)).result if each in axes else self.symbols[each]
-                )
+                if isinstance(each, Axis) and each in axes:
+                    index = linalg.IndexOp(axes.index(each)).result
+                else:
+                    index = self.symbols[each]
                 known[each] = arith.index_cast(element_type("i32"), index)
                 known[each].owner.attributes[COORDINATE] = ir.StringAttr.get(each.name)
             linalg.YieldOp(emit([matmul.result], known, index_type="i32"))

@@ -14,7 +14,7 @@ from xeschedule.payloads.graph import Computed
 from xeschedule.payloads.nest import Nest, join
 from xeschedule.payloads.planner import Match, Planner
 from xeschedule.program.expr import Constant, Expr, collect, substitute
-from xeschedule.program.indices import product
+from xeschedule.program.indices import Axis, Index, product
 from xeschedule.program.loops import Load, Reduce, reduce, reductions_in
 from xeschedule.program.ops import is_op
 from xeschedule.program.shapes import shape_of, typical
@@ -119,12 +119,14 @@ def _named(nest: Nest, planner: Planner) -> tuple[Nest, Operands]:
     batch = [axis for axis in nest.axes if axis not in (*rows, columns)]
     names = ["b"] if len(batch) == 1 else [f"b{at}" for at in range(len(batch))]
     groups = [*([axis] for axis in batch), rows, [columns], list(total.axes)]
-    axes, changes = [], {}
+    axes: list[Axis] = []
+    changes: dict[Axis, Index] = {}
     for name, group in zip([*names, "m", "n", "k"], groups, strict=True):
         axis, replaced = join(group, name)
         axes.append(axis)
         changes |= replaced
-    nest, operands = nest.substitute(changes), Operands(planner, tuple(axes[:-3]), *axes[-3:])
+    *batch, m, n, k = axes
+    nest, operands = nest.substitute(changes), Operands(planner, tuple(batch), m, n, k)
     outer = (*operands.batch, operands.m, operands.n)
     return Nest(outer, nest.stores, nest.results, nest.address), operands
 

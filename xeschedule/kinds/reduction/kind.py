@@ -149,7 +149,7 @@ def _nearest_problem(spec: KernelSpec) -> type[RowProblem] | None:
     if len(rows.totals) == 1:
         is_square = is_op(last.value, "arith.mulf") and len(set(last.value.operands)) == 1
         return RMSNorm if is_square else None
-    return {Exponentials: Softmax, Squares: LayerNorm}.get(type(last))  # type: ignore[arg-type]
+    return {Exponentials: Softmax, Squares: LayerNorm}.get(type(last))
 
 
 def _row_type(spec: KernelSpec) -> str:

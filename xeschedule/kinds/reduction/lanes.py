@@ -37,7 +37,7 @@ def build_reduction(spec: KernelSpec, params: Params, name: str) -> ir.Module:
     def fill(function: FlatFunction) -> None:
         axes = tiling_of(spec, params).axes
         with ir.InsertionPoint(function.parallel_body(axes)):
-            row = {axis: linalg.IndexOp(at).result for at, axis in enumerate(axes)}
+            row: dict[Expr, ir.Value] = {x: linalg.IndexOp(at).result for at, x in enumerate(axes)}
             lane = _Lane(function, params, {**function.symbols, **row})
             lane.reduce(collect(Reduce, *function.results))
             lane.write(rows_of(spec).column, axes[-1])
@@ -62,7 +62,7 @@ class _Lane:
                 continue
             for summary, state in zip(summaries, self._streamed(summaries, length), strict=True):
                 carries = [Carry(at, each.dtype) for at, each in enumerate(summary.empty())]
-                scope = ChainMap(dict(zip(carries, state, strict=True)), self.row)
+                scope = ChainMap(dict[Expr, ir.Value](zip(carries, state, strict=True)), self.row)
                 self._finish(
                     summary.total, self._value(summary.share(carries, summary.centre), scope)
                 )
@@ -137,6 +137,7 @@ class _Lane:
         if length not in self._steps:
             self._steps[length] = []
             for first, count, width in self._runs(length):
+                count = static(count)
                 for done in range(0, count, self.lanes):
                     turn, is_inside = arith.addi(self.number, index_constant(done)), None
                     if done + self.lanes > count:

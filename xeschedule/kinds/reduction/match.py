@@ -37,7 +37,7 @@ def match_reduction(root: Computed, planner: Planner) -> Match | None:
         if found or not (is_shared or reductions_in(*longer.values())):
             chain, nest = longer, found
             inside |= _fused_into(node, planner)
-    return nest and planner.match(KIND, with_f32_statistics(nest))
+    return planner.match(KIND, with_f32_statistics(nest)) if nest else None
 
 
 def _producers(chain: Chain, planner: Planner) -> set[Computed]:

@@ -51,7 +51,8 @@ class Checks:
     def known(self, expr: Expr) -> Array | None:
         """Its value at every point of its axes, if constants decide that."""
         node = Computed(sorted((x for x in expr.free if isinstance(x, Axis)), key=str), expr)
-        for each in post_order([node], lambda n: () if n in self._is_known else n.sources):
+        roots: list[Node] = [node]
+        for each in post_order(roots, lambda n: () if n in self._is_known else n.sources):
             if each not in self._is_known:
                 self._is_known[each] = isinstance(each, Data) or (
                     isinstance(each, Computed)

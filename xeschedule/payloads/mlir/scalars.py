@@ -28,7 +28,7 @@ def _literal(tracer: Tracer, op: ir.Operation, operands: list[Value]) -> Sequenc
     type_ = op.result.type
     data = elements_of(op.attributes["value"], tracer.source.blobs)
     if not isinstance(type_, ir.ShapedType):
-        return [Constant(data[()], str(type_))]
+        return [Constant(data.item(), str(type_))]
     node = constant(data, dtype_of(type_))
     return [Memref(Memory(node), (), False) if isinstance(type_, ir.MemRefType) else Tensor(node)]
 
@@ -68,7 +68,8 @@ def _results(op: ir.Operation, operands: Sequence[Expr]) -> list[Expr]:
         total = arith("addi", *operands)
         return [total, compare("ult", total, operands[0])]
     if name in ("arith.mulsi_extended", "arith.mului_extended"):
-        return [arith("muli", *operands), _high_half(*operands, signed="mulsi" in name)]
+        a, b = operands
+        return [arith("muli", a, b), _high_half(a, b, signed="mulsi" in name)]
     if "roundingmode" in op.attributes and (mode := integer(op, "roundingmode")):
         return [_rounded(operands[0], dtype, _ROUNDINGS[mode])]
     predicate = PREDICATES[name][integer(op, "predicate")] if name in PREDICATES else None

@@ -121,7 +121,7 @@ def _split(_: Call, x: Tensor, sizes: Sequence[Size], dim: int = 0) -> list[Node
         shape = replaced(x.shape, dim, size)
         return computed(shape, lambda *at: x.node[replaced(at, dim, start + at[dim])])
 
-    pairs = zip(itertools.accumulate(sizes, initial=0), sizes, strict=False)  # type: ignore[arg-type]
+    pairs = zip(itertools.accumulate(sizes, initial=0), sizes, strict=False)
     return [None if size == 0 else piece(start, size) for start, size in pairs]
 
 

@@ -88,7 +88,8 @@ class Reader:
         operands = {each: self._operand(each) for each in node.all_input_nodes}
         if None in operands.values() and node.target is not aten.cat.default:
             raise UnsupportedError("an operand is empty")
-        if node.target is aten.as_strided.default and not self._is_contiguous(traced(node.args[0])):
+        is_strided = node.target is aten.as_strided.default
+        if is_strided and not self._is_contiguous(traced(node.all_input_nodes[0])):
             raise UnsupportedError("its operand is not contiguous")
         value = traced(node)
         results = value if isinstance(value, list | tuple) else [value]

@@ -124,7 +124,7 @@ def common_type(*operands: Operand) -> torch.dtype:
             return torch.empty([1] * len(x.shape), dtype=x.dtype, device="meta")
         return 0 if isinstance(x, IndexExpr) else x
 
-    return torch.result_type(*map(stand_in, operands))  # type: ignore[call-overload]
+    return torch.result_type(*map(stand_in, operands))  # type: ignore[arg-type]
 
 
 def replaced(indices: Sequence[Index], dimension: int, *new: Index) -> list[Index]:

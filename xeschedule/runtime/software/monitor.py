@@ -109,7 +109,7 @@ def watch(extents: Sequence[Extent], trace: list[Message] | None = None) -> Iter
         records = np.empty(TRACE_CAPACITY, _MESSAGE)
         log, capacity = records.ctypes.data, len(records)
     with _in_use:
-        _header[:] = table.buffer_info()[0], len(table) // 3, log, capacity, 0
+        _header[:] = [table.buffer_info()[0], len(table) // 3, log, capacity, 0]
         yield
         if not _header[-1]:
             return

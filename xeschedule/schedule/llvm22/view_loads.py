@@ -48,7 +48,8 @@ def lower_view_loads(module: ir.Module, plan: Plan) -> None:
         if not is_broadcast and isinstance(surface.strides[1], int) and surface.strides[1] == 1:
             continue
         with ir.InsertionPoint(load):
-            block = _Block(surface, *offsets_of(load), load.result.type)
+            row, column = offsets_of(load)
+            block = _Block(surface, row, column, load.result.type)
             value = _broadcast(block) if is_broadcast else _transposed(block)
         load.result.replace_all_uses_with(value)
         load.erase()

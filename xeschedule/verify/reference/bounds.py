@@ -33,7 +33,7 @@ class Bounds:
         return Bounds(low, high)
 
     @staticmethod
-    def joined(function: Callable[..., Array], *parts: Bounds) -> Bounds:
+    def joined(function: Callable[..., Any], *parts: Bounds) -> Bounds:
         """For a function that picks and arranges the elements of several arrays."""
         low = high = np.asarray(function(*(part.low for part in parts)))
         if not all(part.is_exact for part in parts):

@@ -187,7 +187,8 @@ class _Evaluation:
     ) -> Bounds:
         [init] = self._values([expr.init], ranges, known)
         along = {self.dimensions[axis]: static(axis.size) for axis in expr.axes}
-        inside = {**ranges, **{axis: range(static(axis.size)) for axis in expr.axes}}
+        inside = dict(ranges)
+        inside.update((axis, range(static(axis.size))) for axis in expr.axes)
         if pair := factors(expr):
             x, y = self._values(pair, inside, known)
             return reductions.contract(x, y, init, along, allows_tf32(self.spec))
@@ -200,7 +201,9 @@ class _Evaluation:
         values = self._values(expr.inits, ranges, known)
         carries = [(Carry(at, init.dtype)) for at, init in enumerate(expr.inits)]
         for point in np.ndindex(*(static(axis.size) for axis in expr.axes)):
-            step = {axis: range(at, at + 1) for axis, at in zip(expr.axes, point, strict=True)}
+            step: dict[Expr, range] = {
+                axis: range(at, at + 1) for axis, at in zip(expr.axes, point, strict=True)
+            }
             carried: dict[object, Bounds] = {
                 (carry, frozenset([(carry, None)])): value
                 for carry, value in zip(carries, values, strict=True)

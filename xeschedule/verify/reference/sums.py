@@ -53,7 +53,7 @@ def matmul(a: Bounds, b: Bounds, init: Bounds, dtype: Any = np.float32) -> Bound
         # Infinities and NaNs that are certain decide a sum; an overflow leaves it open.
         value = _certain(a) @ _certain(b) + _certain(init)
         is_open = _may_be_infinite(a, b) | _may_be_infinite(_swapped(b), _swapped(a)).mT
-        has_nan = np.isnan(a.low).any(-1)[..., None] | np.isnan(b.low).any(-2)[..., None, :]
+        has_nan = np.isnan(a.low).any(-1, keepdims=True) | np.isnan(b.low).any(-2, keepdims=True)
         decided = has_nan | ~np.isfinite(value) & ~is_open & ~init.unbounded()
         return Bounds.joined(
             lambda known, other: np.where(decided, known, other),

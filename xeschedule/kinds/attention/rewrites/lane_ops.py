@@ -10,7 +10,7 @@ from mlir.dialects import arith, llvm, vector
 from xeschedule.mlir_support import attributes_of, element_type, index_constant, producer
 from xeschedule.schedule.builtins import advanced, i32
 from xeschedule.schedule.llvm22.math_calls import call_builtin
-from xeschedule.schedule.llvm22.view_loads import GLOBAL_MEMORY
+from xeschedule.schedule.llvm22.surfaces import GLOBAL_MEMORY
 from xeschedule.targets import DPAS_M, LANES
 
 # Any other op is applied element by element, which is how `lower_scalar_ops` takes it.

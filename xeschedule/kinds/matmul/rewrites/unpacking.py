@@ -106,7 +106,7 @@ class Unpacker:
             axis: to_index(arith.minui(place, i32(static(axis.size) - 1)))
             for axis, place in ((self.k, k), (self.n, n))
         }
-        return self.arguments.coordinates() | places  # type: ignore[operator]
+        return self.arguments.coordinates() | places
 
     def _within_k(self, values: list[ir.Value], k: ir.Value) -> list[ir.Value]:
         """Past the end of K, A is zero, but a weight from zero bytes might still be infinite."""
