@@ -93,7 +93,7 @@ def main() -> None:
         print(
             f"{name}: {sum(each.seconds for each in usages) * 1e3:.2f} ms (estimated) in "
             f"{len(program.dispatches)} kernels; memory allows "
-            f"{least_bytes / target.bandwidth * 1e3:.2f} ms"
+            f"{least_bytes / target.bandwidth_gbs / 1e6:.2f} ms"
         )
         if args.table:
             print(kernel_table(name, usages, target))
