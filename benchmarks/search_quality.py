@@ -113,7 +113,9 @@ def compare(title: str, cases: list[tuple[Space, Floats, Floats]]) -> int:
     hits = {}
     for name, search in SEARCHES.items():
         found = [np.array(search(*case, s)) / case[2].max() for s, case in enumerate(cases)]
-        firsts = [(each >= NEAR).argmax() + 1 if each.max(initial=0) >= NEAR else np.inf for each in found]
+        firsts = [
+            (each >= NEAR).argmax() + 1 if each.max(initial=0) >= NEAR else np.inf for each in found
+        ]
         hits[name] = int(np.isfinite(firsts).sum())
         gap = 1 - min(each.max(initial=0) for each in found)
         print(f"  {name:<22} {hits[name]:2}/{len(cases)} {np.median(firsts):6.1f} {gap:7.1%}")

@@ -63,9 +63,11 @@ def test_a_failed_write_keeps_the_old_arrays(folder):
     assert np.load("out.npz")["c"].tolist() == [1, 1, 1, 1]
 
 
-def test_a_failed_write_of_a_temporary_file_names_its_folder():
+def test_a_failed_write_of_a_temporary_file_names_its_folder(empty_cache):
+    """In a new process, since a worker that is already running has no such limit."""
+    command = [sys.executable, "-m", "xeschedule", "compile", *map(str, SMALL)]
     with file_size_limit(100):
-        done = cli("compile", *SMALL)
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert f"a temporary file in {tempfile.gettempdir()}: File too large" in done.stderr
 
 
@@ -217,7 +219,8 @@ for problem in (Matmul(m, n, 16) for m in range(1, 11)):
     if form == "table":
         lighthouse.write(Path("shared"), {builders.program_of(problem).dispatches[0].spec: params})
     else:
-        entry = TunedEntry("matmul", "", None, problem, "b580", "measured", 1, 1, params)
+        entry = TunedEntry(kind="matmul", description="", identity=None, problem=problem,
+            target="b580", source="measured", seconds=1, tflops=1, params=params)
         write_tuned(Path("shared"), [entry], KINDS)
 """
 

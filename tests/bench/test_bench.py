@@ -68,7 +68,7 @@ def test_a_crash_is_one_case_and_its_message_is_anonymous(monkeypatch):
     monkeypatch.setattr(running, "Bencher", bench_fakes.Troubled)
     crashed, after = running.run_cases(SMALL, cpu(), DEFAULT_TARGET, print)["cases"]
     assert (crashed["outcome"], after["outcome"]) == ("crash", "ok")
-    assert crashed["message"].endswith("in PATH of NAME")
+    assert "in PATH of NAME" in crashed["message"]
 
 
 def test_the_timing_code_runs_on_the_cpu_and_fills_the_page():

@@ -207,7 +207,7 @@ def test_a_program_of_several_kinds_runs_checks_and_reuses_memory():
     wanted = x[rows, :20] * keep[:, None] @ np.linalg.matrix_power(weights, 6)
     np.testing.assert_array_equal(result, wanted)
     assert runtime.printed == []
-    assert {each.kind for each in runtime.launches} == {"generic", "matmul"}
+    assert {each.kind for each in runtime.launches} == {"generic", "matmul", "reduction"}
     assert runtime.most_blocks == 4 + 4  # the weights, the status, and two for six intermediates
     for launch in runtime.launches:  # Each is embedded once, just as `compile` gives it.
         assert str(lowered).count(str(ir.StringAttr.get(launch.spirv, module.context))) == 1

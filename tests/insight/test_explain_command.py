@@ -120,7 +120,7 @@ def test_a_module_opens_with_a_table_of_its_kernels(no_ocloc, tmp_path):
         ["3", "1", "generic", "524", "kB"],
     ]
     assert sum(int(row[7].rstrip("%")) for row in rows) == 100
-    note = "kernel 3 is a generic kernel, and multiplies for 4.19 MFLOP: the matrix engines cannot"
+    note = "kernel 3 is a generic kernel, and multiplies for 4.19 MFLOP: a matmul kernel"
     assert note in " ".join(table.split())
 
     kernels = explain(tmp_path / "m.mlir", "--json")["kernels"]

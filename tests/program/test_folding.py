@@ -1,6 +1,7 @@
 """The reader's constant folding and the reference both agree with LLVM's own folder."""
 
 import itertools
+import re
 
 import numpy as np
 import pytest
@@ -103,6 +104,10 @@ def test_an_op_gives_what_llvm_folds_it_to(op, seed):
         for (source, result), predicate in itertools.product(types, predicates):
             axes = [samples(source, rng, 20 if arity == 1 else 2) for _ in range(arity)]
             operands = [each.ravel() for each in np.meshgrid(*axes)]
+            if re.search("(div|rem)si", op):  # LLVM folds some overflows, which are undefined.
+                x, y = (-1 * each if source == "i1" else each for each in operands)
+                is_defined = (x != -(2 ** (BITS[source] - 1))) | (y != -1)
+                operands = [each[is_defined] for each in operands]
             cases, want = folded_by_llvm(op, source, result, operands, predicate)
             assert cases, (source, result)
             operands = [each[cases] for each in operands]

@@ -39,7 +39,8 @@ def test_the_table_is_that_of_the_specification():
     counts = Counter((kind, bits) for _, kind, bits, *_ in BLOCKS)
     assert counts == {
         ("read", 16): 12,
-        ("read", 32): 6,
+        ("read", 32): 9,
+        ("read_transform", 8): 3,
         ("prefetch", 16): 12,
         ("prefetch", 32): 6,
         ("read_transform", 16): 4,
@@ -78,7 +79,7 @@ def test_every_block_message_inside_and_across_each_edge():
         Buffer("lanes", (len(BLOCKS), 16, 32), "f32", "write"),
     )
     surface = np.random.default_rng(0).integers(2**32, size=(height, pitch // 4), dtype="u4")
-    for x, y in [(2, 3), (-6, -3), (30, 35), (62, 0), (1000, 1000)]:
+    for x, y in [(4, 3), (-4, -3), (28, 35), (60, 0), (132, 0), (1000, 1000)]:
         blank = np.zeros((len(BLOCKS), *surface.shape), "f4")
         session.upload({"at": np.array([x, y]), "surface": surface.view("f4"), "written": blank})
         trace = session.trace(kernel)
@@ -105,7 +106,9 @@ def test_every_block_message_inside_and_across_each_edge():
             elif kind != "prefetch":
                 stacked = np.concatenate(np.split(block, count, axis=1)).astype("u4")
                 if kind == "read_transform":
-                    stacked, got = stacked[0::2] | stacked[1::2] << 16, lanes[index]
+                    step, got = 32 // bits, lanes[index]
+                    stacked = sum(stacked[at::step] << (bits * at) for at in range(step))
+                stacked = stacked.reshape(-1, 16)  # A narrow block's rows share the lanes.
                 assert (got[:, : len(stacked)] == stacked.T).all(), name
 
 

@@ -58,8 +58,8 @@ def test_the_warm_up_lasts_50_ms(monkeypatch, cold):
         return launches[-1:]
 
     monkeypatch.setattr(session, "enqueue", enqueue)
-    monkeypatch.setattr(timing, "_duration", float)
-    monkeypatch.setattr(timing, "_evictor", lambda device: lambda queue: None)
+    monkeypatch.setattr(timing, "duration_of", float)
+    monkeypatch.setattr(timing, "reader_of", lambda *_: lambda queue: None)
     monkeypatch.setattr(cl, "wait_for_events", lambda events: None)
     timing.time_kernels(session, [loaded], repeats=1)
     assert 0.05 <= sum(launches[:-1]) < 0.06

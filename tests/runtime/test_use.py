@@ -228,8 +228,9 @@ def test_a_gpu_runs_everything_and_is_timed(monkeypatch):
 
     monkeypatch.setattr(devices, "select_device", lambda *_: gpu)
     monkeypatch.setattr(check, "Session", Disguised)
-    evict = timing._evictor(real)
-    monkeypatch.setattr(timing, "_evictor", lambda _: evict)
+    evict = timing.reader_of(real, 1)
+    monkeypatch.setattr(timing, "reader_of", lambda *_: evict)
+    monkeypatch.setattr(timing, "flushed_bytes", lambda _: 2**20)
     monkeypatch.setattr(check, "_CPU_SECONDS", 0)
     words = ["run", *SMALL_FLAGS, "--sizes", 64, 64, 64]
     result = json.loads(cli(*words, "--json").stdout)

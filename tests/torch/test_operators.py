@@ -86,15 +86,14 @@ def test_kernels_agree_with_eager(name):
     assert reached_by(name, on_the_cpu, 1)
 
 
+IOTA = {"start": 1, "step": 2, "dtype": torch.int64, "device": "cpu", "requires_grad": False}
 # What OpInfo has no entry for.
 OTHERS = {
     "_int_mm": lambda x: torch._int_mm(x.to(torch.int8), x.to(torch.int8)),
     "aliases": lambda x: aten._unsafe_view(aten.alias(x).detach() + 1, [16]),
     "index": lambda x: aten._unsafe_index(x, [torch.tensor([2, 0])]),
-    "primitives": lambda x: (
-        prims.broadcast_in_dim(prims.sum(x, [0]), [4, 4], [1]) + prims.var(x, [1])
-    ),
-    "iota": lambda x: x + prims.convert_element_type(torch.arange(4), torch.float32),
+    "primitives": lambda x: prims.sum(x, [0]) + prims.var(x, [1], correction=1),
+    "iota": lambda x: x + prims.convert_element_type(prims.iota(4, **IOTA), torch.float32),
     "strided": lambda x: torch.empty_strided((4, 4), (1, 4)).fill_(2) + x,
     "shifts": lambda x: (x.long() << 3) >> 1,
     "copy": lambda x: torch.zeros(4, 4, 4).copy_(x),

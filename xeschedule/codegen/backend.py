@@ -28,8 +28,25 @@ def generate(llvm_ir: str) -> bytes:
     module.triple, module.data_layout = TRIPLE, str(machine.target_data)
     _optimize(module, machine)
     # SPIR-V has no disjoint `or`, and Intel's compiler folds only a sum into a message's offset.
-    optimized = str(module).replace(" = or disjoint ", " = add ")
+    optimized = _without_pointers_to_one_element(str(module).replace(" = or disjoint ", " = add "))
     return machine.emit_object(llvmlite.parse_assembly(optimized, llvmlite.create_context()))
+
+
+def _without_pointers_to_one_element(llvm_ir: str) -> str:
+    """SPIR-V has no vector of one element. The back end makes it a scalar, except in memory."""
+
+    def load(found: re.Match[str]) -> str:
+        name, type, rest = found.groups()
+        scalar = f"%scalar.{found.start()}"
+        return f"{scalar} = load {type}, {rest}\n{name} = bitcast {type} {scalar} to <1 x {type}>"
+
+    def store(found: re.Match[str]) -> str:
+        type, value, rest = found.groups()
+        scalar = f"%stored.{found.start()}"
+        return f"{scalar} = bitcast <1 x {type}> {value} to {type}\nstore {type} {scalar}, {rest}"
+
+    llvm_ir = re.sub(r"(%\S+) = load <1 x (\w+)>, (.*)", load, llvm_ir)
+    return re.sub(r"store <1 x (\w+)> (.+?), (ptr .*)", store, llvm_ir)
 
 
 def _optimize(module: llvmlite.ModuleRef, machine: llvmlite.TargetMachine) -> None:

@@ -89,158 +89,160 @@ module attributes {transform.with_named_sequence} {
     %46 = transform.structured.match ops{["func.func"]} attributes {sym_name = "payload"} in %35 : (!transform.any_op) -> !transform.any_op
     %47 = transform.split_handle %46 {pass_through_empty_handle = false} : (!transform.any_op) -> !transform.any_op
     %48 = transform.structured.match ops{["scf.forall"]} in %47 : (!transform.any_op) -> !transform.any_op
-    %49 = transform.split_handle %48 {pass_through_empty_handle = false} : (!transform.any_op) -> !transform.any_op
+    %49 = transform.split_handle %48 : (!transform.any_op) -> !transform.any_op
     %50 = transform.loop.forall_to_parallel %49 : (!transform.any_op) -> !transform.any_op
-    %51 = transform.param.constant [#gpu.loop_dim_map<processor = block_y, map = (d0) -> (d0), bound = (d0) -> (d0)>, #gpu.loop_dim_map<processor = block_x, map = (d0) -> (d0), bound = (d0) -> (d0)>] -> !transform.any_param
-    transform.annotate %50 "mapping" = %51 : !transform.any_op, !transform.any_param
-    %52 = transform.apply_registered_pass "convert-parallel-loops-to-gpu" to %47 : (!transform.any_op) -> !transform.any_op
-    %53 = transform.structured.match ops{["gpu.launch"]} in %52 : (!transform.any_op) -> !transform.any_op
-    transform.xegpu.set_gpu_launch_threads %53 threads = [64, 1, 1] : !transform.any_op
-    %54 = transform.apply_registered_pass "lower-affine" to %52 : (!transform.any_op) -> !transform.any_op
-    %55 = transform.apply_registered_pass "canonicalize" with options = {"disable-patterns" = "CanonicalizeContractAdd<mlir::arith::AddFOp>"} to %54 : (!transform.any_op) -> !transform.any_op
-    transform.apply_cse to %55 : !transform.any_op
-    %56 = transform.apply_registered_pass "gpu-launch-sink-index-computations" to %55 : (!transform.any_op) -> !transform.any_op
-    transform.apply_dce to %56 : !transform.any_op
-    %57 = transform.get_parent_op %56 {deduplicate, op_name = "builtin.module"} : (!transform.any_op) -> !transform.any_op
-    %58 = transform.apply_registered_pass "gpu-kernel-outlining" to %57 : (!transform.any_op) -> !transform.any_op
-    %59 = transform.apply_registered_pass "xevm-attach-target" with options = {"chip" = "bmg", "module" = "^payload_kernel$"} to %58 : (!transform.any_op) -> !transform.any_op
-    %60 = transform.structured.match ops{["gpu.module"]} attributes {sym_name = "payload_kernel"} in %59 : (!transform.any_op) -> !transform.any_op
-    %61 = transform.split_handle %60 {pass_through_empty_handle = false} : (!transform.any_op) -> !transform.any_op
-    %62 = transform.apply_registered_pass "convert-vector-to-xegpu" to %61 : (!transform.any_op) -> !transform.any_op
-    %63 = transform.structured.match ops{["gpu.module"]} attributes {sym_name = "payload_kernel"} in %59 : (!transform.any_op) -> !transform.any_op
-    %64 = transform.split_handle %63 {pass_through_empty_handle = false} : (!transform.any_op) -> !transform.any_op
-    %65 = transform.structured.match ops{["scf.for"]} in %64 : (!transform.any_op) -> !transform.any_op
-    transform.apply_licm to %65 : !transform.any_op
-    %66 = transform.structured.match ops{["xegpu.dpas"]} in %64 : (!transform.any_op) -> !transform.any_op
-    %67 = transform.split_handle %66 {pass_through_empty_handle = false} : (!transform.any_op) -> !transform.any_op
-    %68 = transform.structured.match ops{["xegpu.load_nd"]} in %64 : (!transform.any_op) -> !transform.any_op
-    %69 = transform.param.constant #xegpu.cache_hint<cached> -> !transform.any_param
-    transform.annotate %68 "l1_hint" = %69 : !transform.any_op, !transform.any_param
-    %70 = transform.structured.match ops{["xegpu.store_nd"]} in %64 : (!transform.any_op) -> !transform.any_op
-    %71 = transform.param.constant #xegpu.cache_hint<uncached> -> !transform.any_param
+    %51 = transform.structured.match ops{["scf.parallel"]} in %47 : (!transform.any_op) -> !transform.any_op
+    %52 = transform.param.constant [#gpu.loop_dim_map<processor = block_y, map = (d0) -> (d0), bound = (d0) -> (d0)>, #gpu.loop_dim_map<processor = block_x, map = (d0) -> (d0), bound = (d0) -> (d0)>] -> !transform.any_param
+    transform.annotate %51 "mapping" = %52 : !transform.any_op, !transform.any_param
+    %53 = transform.apply_registered_pass "convert-parallel-loops-to-gpu" to %47 : (!transform.any_op) -> !transform.any_op
+    %54 = transform.structured.match ops{["gpu.launch"]} in %53 : (!transform.any_op) -> !transform.any_op
+    %55 = transform.split_handle %54 : (!transform.any_op) -> !transform.any_op
+    transform.xegpu.set_gpu_launch_threads %55 threads = [64, 1, 1] : !transform.any_op
+    %56 = transform.apply_registered_pass "lower-affine" to %53 : (!transform.any_op) -> !transform.any_op
+    %57 = transform.apply_registered_pass "canonicalize" with options = {"disable-patterns" = "CanonicalizeContractAdd<mlir::arith::AddFOp>"} to %56 : (!transform.any_op) -> !transform.any_op
+    transform.apply_cse to %57 : !transform.any_op
+    %58 = transform.apply_registered_pass "gpu-launch-sink-index-computations" to %57 : (!transform.any_op) -> !transform.any_op
+    transform.apply_dce to %58 : !transform.any_op
+    %59 = transform.get_parent_op %58 {deduplicate, op_name = "builtin.module"} : (!transform.any_op) -> !transform.any_op
+    %60 = transform.apply_registered_pass "gpu-kernel-outlining" to %59 : (!transform.any_op) -> !transform.any_op
+    %61 = transform.apply_registered_pass "xevm-attach-target" with options = {"chip" = "bmg", "module" = "^payload_kernel(_[0-9]+)?$"} to %60 : (!transform.any_op) -> !transform.any_op
+    %62 = transform.structured.match ops{["gpu.module"]} attributes {sym_name = "payload_kernel"} in %61 : (!transform.any_op) -> !transform.any_op
+    %63 = transform.split_handle %62 {pass_through_empty_handle = false} : (!transform.any_op) -> !transform.any_op
+    %64 = transform.apply_registered_pass "convert-vector-to-xegpu" to %63 : (!transform.any_op) -> !transform.any_op
+    %65 = transform.structured.match ops{["gpu.module"]} attributes {sym_name = "payload_kernel"} in %61 : (!transform.any_op) -> !transform.any_op
+    %66 = transform.split_handle %65 {pass_through_empty_handle = false} : (!transform.any_op) -> !transform.any_op
+    %67 = transform.structured.match ops{["scf.for"]} in %66 : (!transform.any_op) -> !transform.any_op
+    transform.apply_licm to %67 : !transform.any_op
+    %68 = transform.structured.match ops{["xegpu.dpas"]} in %66 : (!transform.any_op) -> !transform.any_op
+    %69 = transform.split_handle %68 {pass_through_empty_handle = false} : (!transform.any_op) -> !transform.any_op
+    %70 = transform.structured.match ops{["xegpu.load_nd"]} in %66 : (!transform.any_op) -> !transform.any_op
+    %71 = transform.param.constant #xegpu.cache_hint<cached> -> !transform.any_param
     transform.annotate %70 "l1_hint" = %71 : !transform.any_op, !transform.any_param
-    %72 = transform.structured.match ops{["xegpu.load_nd"]} in %64 : (!transform.any_op) -> !transform.any_op
-    %73 = transform.param.constant #xegpu.cache_hint<cached> -> !transform.any_param
-    transform.annotate %72 "l3_hint" = %73 : !transform.any_op, !transform.any_param
-    %74 = transform.structured.match ops{["xegpu.store_nd"]} in %64 : (!transform.any_op) -> !transform.any_op
-    %75 = transform.param.constant #xegpu.cache_hint<write_back> -> !transform.any_param
+    %72 = transform.structured.match ops{["xegpu.store_nd"]} in %66 : (!transform.any_op) -> !transform.any_op
+    %73 = transform.param.constant #xegpu.cache_hint<uncached> -> !transform.any_param
+    transform.annotate %72 "l1_hint" = %73 : !transform.any_op, !transform.any_param
+    %74 = transform.structured.match ops{["xegpu.load_nd"]} in %66 : (!transform.any_op) -> !transform.any_op
+    %75 = transform.param.constant #xegpu.cache_hint<cached> -> !transform.any_param
     transform.annotate %74 "l3_hint" = %75 : !transform.any_op, !transform.any_param
-    %76 = transform.structured.match filter_result_type = vector<32x32xf32> in %64 : (!transform.any_op) -> !transform.any_op
-    %77 = transform.structured.match filter_result_type = vector<32x32xf16> in %64 : (!transform.any_op) -> !transform.any_op
-    %78 = transform.structured.match filter_result_type = vector<32x32xbf16> in %64 : (!transform.any_op) -> !transform.any_op
-    %79 = transform.structured.match filter_result_type = vector<32x32xi1> in %64 : (!transform.any_op) -> !transform.any_op
-    %80 = transform.merge_handles %76, %77, %78, %79 : !transform.any_op
-    %81 = transform.param.constant #xegpu.layout<sg_layout = [2, 2], sg_data = [16, 16], inst_data = [8, 16]> -> !transform.any_param
-    transform.annotate %80 "layout_result_0" = %81 : !transform.any_op, !transform.any_param
-    %82 = transform.structured.match ops{["xegpu.load_nd"]} filter_result_type = vector<32x32xf32> in %64 : (!transform.any_op) -> !transform.any_op
-    %83 = transform.structured.match ops{["xegpu.load_nd"]} filter_result_type = vector<32x32xf16> in %64 : (!transform.any_op) -> !transform.any_op
-    %84 = transform.structured.match ops{["xegpu.load_nd"]} filter_result_type = vector<32x32xbf16> in %64 : (!transform.any_op) -> !transform.any_op
-    %85 = transform.structured.match ops{["xegpu.store_nd"]} in %64 : (!transform.any_op) -> !transform.any_op
-    %86 = transform.merge_handles %82, %83, %84, %85 : !transform.any_op
-    transform.foreach %86 : !transform.any_op {
+    %76 = transform.structured.match ops{["xegpu.store_nd"]} in %66 : (!transform.any_op) -> !transform.any_op
+    %77 = transform.param.constant #xegpu.cache_hint<write_back> -> !transform.any_param
+    transform.annotate %76 "l3_hint" = %77 : !transform.any_op, !transform.any_param
+    %78 = transform.structured.match filter_result_type = vector<32x32xf32> in %66 : (!transform.any_op) -> !transform.any_op
+    %79 = transform.structured.match filter_result_type = vector<32x32xf16> in %66 : (!transform.any_op) -> !transform.any_op
+    %80 = transform.structured.match filter_result_type = vector<32x32xbf16> in %66 : (!transform.any_op) -> !transform.any_op
+    %81 = transform.structured.match filter_result_type = vector<32x32xi1> in %66 : (!transform.any_op) -> !transform.any_op
+    %82 = transform.merge_handles %78, %79, %80, %81 : !transform.any_op
+    %83 = transform.param.constant #xegpu.layout<sg_layout = [2, 2], sg_data = [16, 16], inst_data = [8, 16]> -> !transform.any_param
+    transform.annotate %82 "layout_result_0" = %83 : !transform.any_op, !transform.any_param
+    %84 = transform.structured.match ops{["xegpu.load_nd"]} filter_result_type = vector<32x32xf32> in %66 : (!transform.any_op) -> !transform.any_op
+    %85 = transform.structured.match ops{["xegpu.load_nd"]} filter_result_type = vector<32x32xf16> in %66 : (!transform.any_op) -> !transform.any_op
+    %86 = transform.structured.match ops{["xegpu.load_nd"]} filter_result_type = vector<32x32xbf16> in %66 : (!transform.any_op) -> !transform.any_op
+    %87 = transform.structured.match ops{["xegpu.store_nd"]} in %66 : (!transform.any_op) -> !transform.any_op
+    %88 = transform.merge_handles %84, %85, %86, %87 : !transform.any_op
+    transform.foreach %88 : !transform.any_op {
     ^bb0(%arg1: !transform.any_op):
-      %153 = transform.param.constant #xegpu.layout<sg_layout = [2, 2], sg_data = [16, 16], inst_data = [8, 16]> -> !transform.any_param
-      transform.annotate %arg1 "layout" = %153 : !transform.any_op, !transform.any_param
+      %155 = transform.param.constant #xegpu.layout<sg_layout = [2, 2], sg_data = [16, 16], inst_data = [8, 16]> -> !transform.any_param
+      transform.annotate %arg1 "layout" = %155 : !transform.any_op, !transform.any_param
     }
-    %87 = transform.merge_handles %82, %83, %84 : !transform.any_op
-    transform.foreach %87 : !transform.any_op {
+    %89 = transform.merge_handles %84, %85, %86 : !transform.any_op
+    transform.foreach %89 : !transform.any_op {
     ^bb0(%arg1: !transform.any_op):
-      %153 = transform.get_producer_of_operand %arg1[0] : (!transform.any_op) -> !transform.any_op
-      %154 = transform.xegpu.set_desc_layout %153 sg_layout = [2, 2] sg_data = [16, 16] inst_data = [8, 16] : (!transform.any_op) -> !transform.any_op
+      %155 = transform.get_producer_of_operand %arg1[0] : (!transform.any_op) -> !transform.any_op
+      %156 = transform.xegpu.set_desc_layout %155 sg_layout = [2, 2] sg_data = [16, 16] inst_data = [8, 16] : (!transform.any_op) -> !transform.any_op
     }
-    %88 = transform.structured.match ops{["xegpu.store_nd"]} in %64 : (!transform.any_op) -> !transform.any_op
-    %89 = transform.get_producer_of_operand %88[1] : (!transform.any_op) -> !transform.any_op
-    %90 = transform.xegpu.set_desc_layout %89 sg_layout = [2, 2] sg_data = [16, 16] inst_data = [8, 16] : (!transform.any_op) -> !transform.any_op
-    %91 = transform.structured.match ops{["xegpu.dpas"]} in %64 : (!transform.any_op) -> !transform.any_op
-    %92 = transform.param.constant #xegpu.layout<sg_layout = [2, 2], sg_data = [16, 16], inst_data = [8, 16]> -> !transform.any_param
-    transform.annotate %91 "layout_cd" = %92 : !transform.any_op, !transform.any_param
-    %93 = transform.get_producer_of_operand %67[0] : (!transform.any_op) -> !transform.any_op
-    %94 = transform.get_parent_op %67 {allow_empty_results, op_name = "scf.for"} : (!transform.any_op) -> !transform.any_op
-    transform.foreach %94 : !transform.any_op {
+    %90 = transform.structured.match ops{["xegpu.store_nd"]} in %66 : (!transform.any_op) -> !transform.any_op
+    %91 = transform.get_producer_of_operand %90[1] : (!transform.any_op) -> !transform.any_op
+    %92 = transform.xegpu.set_desc_layout %91 sg_layout = [2, 2] sg_data = [16, 16] inst_data = [8, 16] : (!transform.any_op) -> !transform.any_op
+    %93 = transform.structured.match ops{["xegpu.dpas"]} in %66 : (!transform.any_op) -> !transform.any_op
+    %94 = transform.param.constant #xegpu.layout<sg_layout = [2, 2], sg_data = [16, 16], inst_data = [8, 16]> -> !transform.any_param
+    transform.annotate %93 "layout_cd" = %94 : !transform.any_op, !transform.any_param
+    %95 = transform.get_producer_of_operand %69[0] : (!transform.any_op) -> !transform.any_op
+    %96 = transform.get_parent_op %69 {allow_empty_results, op_name = "scf.for"} : (!transform.any_op) -> !transform.any_op
+    transform.foreach %96 : !transform.any_op {
     ^bb0(%arg1: !transform.any_op):
-      %153 = transform.get_operand %67[0] : (!transform.any_op) -> !transform.any_value
-      %154 = transform.xegpu.insert_prefetch %153 nb_prefetch = 1 : (!transform.any_value) -> !transform.any_op
-      %155 = transform.get_consumers_of_result %154[0] : (!transform.any_op) -> !transform.any_op
-      %156 = transform.param.constant #xegpu.layout<sg_layout = [2, 2], sg_data = [16, 16], inst_data = [16, 16]> -> !transform.any_param
-      transform.annotate %155 "layout" = %156 : !transform.any_op, !transform.any_param
-      %157 = transform.xegpu.set_desc_layout %154 sg_layout = [2, 2] sg_data = [16, 16] inst_data = [16, 16] : (!transform.any_op) -> !transform.any_op
+      %155 = transform.get_operand %69[0] : (!transform.any_op) -> !transform.any_value
+      %156 = transform.xegpu.insert_prefetch %155 nb_prefetch = 1 : (!transform.any_value) -> !transform.any_op
+      %157 = transform.get_consumers_of_result %156[0] : (!transform.any_op) -> !transform.any_op
+      %158 = transform.param.constant #xegpu.layout<sg_layout = [2, 2], sg_data = [16, 16], inst_data = [16, 16]> -> !transform.any_param
+      transform.annotate %157 "layout" = %158 : !transform.any_op, !transform.any_param
+      %159 = transform.xegpu.set_desc_layout %156 sg_layout = [2, 2] sg_data = [16, 16] inst_data = [16, 16] : (!transform.any_op) -> !transform.any_op
     }
-    %95 = transform.param.constant #xegpu.layout<sg_layout = [2, 2], sg_data = [16, 32], inst_data = [16, 16]> -> !transform.any_param
-    transform.annotate %93 "layout_result_0" = %95 : !transform.any_op, !transform.any_param
-    %96 = transform.param.constant #xegpu.layout<sg_layout = [2, 2], sg_data = [16, 32], inst_data = [16, 16]> -> !transform.any_param
-    transform.annotate %93 "layout" = %96 : !transform.any_op, !transform.any_param
-    %97 = transform.get_producer_of_operand %93[0] : (!transform.any_op) -> !transform.any_op
-    %98 = transform.xegpu.set_desc_layout %97 sg_layout = [2, 2] sg_data = [16, 32] inst_data = [16, 16] : (!transform.any_op) -> !transform.any_op
-    %99 = transform.get_operand %67[0] : (!transform.any_op) -> !transform.any_value
-    %100 = transform.xegpu.convert_layout %99 input_sg_layout = [2, 2] input_sg_data = [16, 32] input_inst_data = [16, 16] target_sg_layout = [2, 2] target_sg_data = [16, 32] target_inst_data = [8, 16] : (!transform.any_value) -> !transform.any_op
-    %101 = transform.param.constant #xegpu.layout<sg_layout = [2, 2], sg_data = [16, 32], inst_data = [8, 16]> -> !transform.any_param
-    transform.annotate %67 "layout_a" = %101 : !transform.any_op, !transform.any_param
-    %102 = transform.get_producer_of_operand %67[1] : (!transform.any_op) -> !transform.any_op
-    %103 = transform.get_parent_op %67 {allow_empty_results, op_name = "scf.for"} : (!transform.any_op) -> !transform.any_op
-    transform.foreach %103 : !transform.any_op {
+    %97 = transform.param.constant #xegpu.layout<sg_layout = [2, 2], sg_data = [16, 32], inst_data = [16, 16]> -> !transform.any_param
+    transform.annotate %95 "layout_result_0" = %97 : !transform.any_op, !transform.any_param
+    %98 = transform.param.constant #xegpu.layout<sg_layout = [2, 2], sg_data = [16, 32], inst_data = [16, 16]> -> !transform.any_param
+    transform.annotate %95 "layout" = %98 : !transform.any_op, !transform.any_param
+    %99 = transform.get_producer_of_operand %95[0] : (!transform.any_op) -> !transform.any_op
+    %100 = transform.xegpu.set_desc_layout %99 sg_layout = [2, 2] sg_data = [16, 32] inst_data = [16, 16] : (!transform.any_op) -> !transform.any_op
+    %101 = transform.get_operand %69[0] : (!transform.any_op) -> !transform.any_value
+    %102 = transform.xegpu.convert_layout %101 input_sg_layout = [2, 2] input_sg_data = [16, 32] input_inst_data = [16, 16] target_sg_layout = [2, 2] target_sg_data = [16, 32] target_inst_data = [8, 16] : (!transform.any_value) -> !transform.any_op
+    %103 = transform.param.constant #xegpu.layout<sg_layout = [2, 2], sg_data = [16, 32], inst_data = [8, 16]> -> !transform.any_param
+    transform.annotate %69 "layout_a" = %103 : !transform.any_op, !transform.any_param
+    %104 = transform.get_producer_of_operand %69[1] : (!transform.any_op) -> !transform.any_op
+    %105 = transform.get_parent_op %69 {allow_empty_results, op_name = "scf.for"} : (!transform.any_op) -> !transform.any_op
+    transform.foreach %105 : !transform.any_op {
     ^bb0(%arg1: !transform.any_op):
-      %153 = transform.get_operand %67[1] : (!transform.any_op) -> !transform.any_value
-      %154 = transform.xegpu.insert_prefetch %153 nb_prefetch = 1 : (!transform.any_value) -> !transform.any_op
-      %155 = transform.get_consumers_of_result %154[0] : (!transform.any_op) -> !transform.any_op
-      %156 = transform.param.constant #xegpu.layout<sg_layout = [2, 2], sg_data = [16, 16], inst_data = [16, 16]> -> !transform.any_param
-      transform.annotate %155 "layout" = %156 : !transform.any_op, !transform.any_param
-      %157 = transform.xegpu.set_desc_layout %154 sg_layout = [2, 2] sg_data = [16, 16] inst_data = [16, 16] : (!transform.any_op) -> !transform.any_op
+      %155 = transform.get_operand %69[1] : (!transform.any_op) -> !transform.any_value
+      %156 = transform.xegpu.insert_prefetch %155 nb_prefetch = 1 : (!transform.any_value) -> !transform.any_op
+      %157 = transform.get_consumers_of_result %156[0] : (!transform.any_op) -> !transform.any_op
+      %158 = transform.param.constant #xegpu.layout<sg_layout = [2, 2], sg_data = [16, 16], inst_data = [16, 16]> -> !transform.any_param
+      transform.annotate %157 "layout" = %158 : !transform.any_op, !transform.any_param
+      %159 = transform.xegpu.set_desc_layout %156 sg_layout = [2, 2] sg_data = [16, 16] inst_data = [16, 16] : (!transform.any_op) -> !transform.any_op
     }
-    %104 = transform.param.constant #xegpu.layout<sg_layout = [2, 2], sg_data = [32, 16], inst_data = [32, 16]> -> !transform.any_param
-    transform.annotate %102 "layout_result_0" = %104 : !transform.any_op, !transform.any_param
-    %105 = transform.param.constant #xegpu.layout<sg_layout = [2, 2], sg_data = [32, 16], inst_data = [32, 16]> -> !transform.any_param
-    transform.annotate %102 "layout" = %105 : !transform.any_op, !transform.any_param
-    %106 = transform.get_producer_of_operand %102[0] : (!transform.any_op) -> !transform.any_op
-    %107 = transform.xegpu.set_desc_layout %106 sg_layout = [2, 2] sg_data = [32, 16] inst_data = [32, 16] : (!transform.any_op) -> !transform.any_op
-    %108 = transform.get_operand %67[1] : (!transform.any_op) -> !transform.any_value
-    %109 = transform.xegpu.convert_layout %108 input_sg_layout = [2, 2] input_sg_data = [32, 16] input_inst_data = [32, 16] target_sg_layout = [2, 2] target_sg_data = [32, 16] target_inst_data = [16, 16] : (!transform.any_value) -> !transform.any_op
-    %110 = transform.param.constant #xegpu.layout<sg_layout = [2, 2], sg_data = [32, 16], inst_data = [16, 16]> -> !transform.any_param
-    transform.annotate %67 "layout_b" = %110 : !transform.any_op, !transform.any_param
-    transform.apply_patterns to %64 {
+    %106 = transform.param.constant #xegpu.layout<sg_layout = [2, 2], sg_data = [32, 16], inst_data = [32, 16]> -> !transform.any_param
+    transform.annotate %104 "layout_result_0" = %106 : !transform.any_op, !transform.any_param
+    %107 = transform.param.constant #xegpu.layout<sg_layout = [2, 2], sg_data = [32, 16], inst_data = [32, 16]> -> !transform.any_param
+    transform.annotate %104 "layout" = %107 : !transform.any_op, !transform.any_param
+    %108 = transform.get_producer_of_operand %104[0] : (!transform.any_op) -> !transform.any_op
+    %109 = transform.xegpu.set_desc_layout %108 sg_layout = [2, 2] sg_data = [32, 16] inst_data = [32, 16] : (!transform.any_op) -> !transform.any_op
+    %110 = transform.get_operand %69[1] : (!transform.any_op) -> !transform.any_value
+    %111 = transform.xegpu.convert_layout %110 input_sg_layout = [2, 2] input_sg_data = [32, 16] input_inst_data = [32, 16] target_sg_layout = [2, 2] target_sg_data = [32, 16] target_inst_data = [16, 16] : (!transform.any_value) -> !transform.any_op
+    %112 = transform.param.constant #xegpu.layout<sg_layout = [2, 2], sg_data = [32, 16], inst_data = [16, 16]> -> !transform.any_param
+    transform.annotate %69 "layout_b" = %112 : !transform.any_op, !transform.any_param
+    transform.apply_patterns to %66 {
       transform.apply_patterns.canonicalization
     } : !transform.any_op
-    %111 = transform.structured.match ops{["gpu.module"]} attributes {sym_name = "payload_kernel"} in %59 : (!transform.any_op) -> !transform.any_op
-    %112 = transform.split_handle %111 {pass_through_empty_handle = false} : (!transform.any_op) -> !transform.any_op
-    %113 = transform.apply_registered_pass "canonicalize" to %112 : (!transform.any_op) -> !transform.any_op
-    %114 = transform.apply_registered_pass "xegpu-wg-to-sg-distribute" to %113 : (!transform.any_op) -> !transform.any_op
-    %115 = transform.apply_registered_pass "xegpu-propagate-layout" with options = {"layout-kind" = "inst"} to %114 : (!transform.any_op) -> !transform.any_op
-    %116 = transform.apply_registered_pass "xegpu-blocking" to %115 : (!transform.any_op) -> !transform.any_op
-    %117 = transform.apply_registered_pass "canonicalize" to %116 : (!transform.any_op) -> !transform.any_op
-    %118 = transform.apply_registered_pass "xegpu-propagate-layout" with options = {"layout-kind" = "lane"} to %117 : (!transform.any_op) -> !transform.any_op
-    %119 = transform.apply_registered_pass "cse" to %118 : (!transform.any_op) -> !transform.any_op
-    %120 = transform.apply_registered_pass "xegpu-subgroup-distribute" to %119 : (!transform.any_op) -> !transform.any_op
-    %121 = transform.apply_registered_pass "canonicalize" to %120 : (!transform.any_op) -> !transform.any_op
-    %122 = transform.apply_registered_pass "cse" to %121 : (!transform.any_op) -> !transform.any_op
-    %123 = transform.apply_registered_pass "loop-invariant-code-motion" to %122 : (!transform.any_op) -> !transform.any_op
-    %124 = transform.apply_registered_pass "math-extend-to-supported-types" to %123 : (!transform.any_op) -> !transform.any_op
-    %125 = transform.apply_registered_pass "arith-emulate-unsupported-floats" with options = {"source-types" = "bf16", "target-type" = "f32"} to %124 : (!transform.any_op) -> !transform.any_op
-    %126 = transform.apply_registered_pass "arith-expand" with options = {"include-bf16" = "true"} to %125 : (!transform.any_op) -> !transform.any_op
-    %127 = transform.apply_registered_pass "xegpu-vector-linearize" to %126 : (!transform.any_op) -> !transform.any_op
-    %128 = transform.apply_registered_pass "canonicalize" to %127 : (!transform.any_op) -> !transform.any_op
-    %129 = transform.apply_registered_pass "cse" to %128 : (!transform.any_op) -> !transform.any_op
-    %130 = transform.structured.match ops{["gpu.module"]} attributes {sym_name = "payload_kernel"} in %59 : (!transform.any_op) -> !transform.any_op
-    %131 = transform.split_handle %130 {pass_through_empty_handle = false} : (!transform.any_op) -> !transform.any_op
-    %132 = transform.apply_registered_pass "convert-xegpu-to-xevm" to %131 : (!transform.any_op) -> !transform.any_op
-    %133 = transform.apply_registered_pass "canonicalize" to %132 : (!transform.any_op) -> !transform.any_op
-    %134 = transform.apply_registered_pass "arith-int-range-narrowing" with options = {"int-bitwidths-supported" = "32"} to %133 : (!transform.any_op) -> !transform.any_op
+    %113 = transform.structured.match ops{["gpu.module"]} attributes {sym_name = "payload_kernel"} in %61 : (!transform.any_op) -> !transform.any_op
+    %114 = transform.split_handle %113 {pass_through_empty_handle = false} : (!transform.any_op) -> !transform.any_op
+    %115 = transform.apply_registered_pass "canonicalize" to %114 : (!transform.any_op) -> !transform.any_op
+    %116 = transform.apply_registered_pass "xegpu-wg-to-sg-distribute" to %115 : (!transform.any_op) -> !transform.any_op
+    %117 = transform.apply_registered_pass "xegpu-propagate-layout" with options = {"layout-kind" = "inst"} to %116 : (!transform.any_op) -> !transform.any_op
+    %118 = transform.apply_registered_pass "xegpu-blocking" to %117 : (!transform.any_op) -> !transform.any_op
+    %119 = transform.apply_registered_pass "canonicalize" to %118 : (!transform.any_op) -> !transform.any_op
+    %120 = transform.apply_registered_pass "xegpu-propagate-layout" with options = {"layout-kind" = "lane"} to %119 : (!transform.any_op) -> !transform.any_op
+    %121 = transform.apply_registered_pass "cse" to %120 : (!transform.any_op) -> !transform.any_op
+    %122 = transform.apply_registered_pass "xegpu-subgroup-distribute" to %121 : (!transform.any_op) -> !transform.any_op
+    %123 = transform.apply_registered_pass "canonicalize" to %122 : (!transform.any_op) -> !transform.any_op
+    %124 = transform.apply_registered_pass "cse" to %123 : (!transform.any_op) -> !transform.any_op
+    %125 = transform.apply_registered_pass "loop-invariant-code-motion" to %124 : (!transform.any_op) -> !transform.any_op
+    %126 = transform.apply_registered_pass "math-extend-to-supported-types" to %125 : (!transform.any_op) -> !transform.any_op
+    %127 = transform.apply_registered_pass "arith-emulate-unsupported-floats" with options = {"source-types" = "bf16", "target-type" = "f32"} to %126 : (!transform.any_op) -> !transform.any_op
+    %128 = transform.apply_registered_pass "arith-expand" with options = {"include-bf16" = "true"} to %127 : (!transform.any_op) -> !transform.any_op
+    %129 = transform.apply_registered_pass "xegpu-vector-linearize" to %128 : (!transform.any_op) -> !transform.any_op
+    %130 = transform.apply_registered_pass "canonicalize" to %129 : (!transform.any_op) -> !transform.any_op
+    %131 = transform.apply_registered_pass "cse" to %130 : (!transform.any_op) -> !transform.any_op
+    %132 = transform.structured.match ops{["gpu.module"]} attributes {sym_name = "payload_kernel"} in %61 : (!transform.any_op) -> !transform.any_op
+    %133 = transform.split_handle %132 {pass_through_empty_handle = false} : (!transform.any_op) -> !transform.any_op
+    %134 = transform.apply_registered_pass "convert-xegpu-to-xevm" to %133 : (!transform.any_op) -> !transform.any_op
     %135 = transform.apply_registered_pass "canonicalize" to %134 : (!transform.any_op) -> !transform.any_op
-    %136 = transform.apply_registered_pass "cse" to %135 : (!transform.any_op) -> !transform.any_op
-    %137 = transform.structured.match ops{["gpu.module"]} in %59 : (!transform.any_op) -> !transform.any_op
-    %138 = transform.apply_registered_pass "convert-gpu-to-llvm-spv" with options = {"use-64bit-index" = "true"} to %137 : (!transform.any_op) -> !transform.any_op
-    %139 = transform.apply_registered_pass "reconcile-unrealized-casts" to %138 : (!transform.any_op) -> !transform.any_op
-    %140 = transform.structured.match ops{["func.func"]} in %59 : (!transform.any_op) -> !transform.any_op
-    %141 = transform.apply_registered_pass "gpu-async-region" to %140 : (!transform.any_op) -> !transform.any_op
-    %142 = transform.get_parent_op %141 {deduplicate, op_name = "builtin.module"} : (!transform.any_op) -> !transform.any_op
-    %143 = transform.apply_registered_pass "convert-scf-to-cf" to %142 : (!transform.any_op) -> !transform.any_op
-    %144 = transform.apply_registered_pass "expand-strided-metadata" to %143 : (!transform.any_op) -> !transform.any_op
-    %145 = transform.apply_registered_pass "gpu-to-llvm" to %144 : (!transform.any_op) -> !transform.any_op
-    %146 = transform.apply_registered_pass "lower-affine" to %145 : (!transform.any_op) -> !transform.any_op
-    %147 = transform.apply_registered_pass "convert-vector-to-llvm" to %146 : (!transform.any_op) -> !transform.any_op
-    %148 = transform.apply_registered_pass "convert-to-llvm" to %147 : (!transform.any_op) -> !transform.any_op
-    %149 = transform.apply_registered_pass "reconcile-unrealized-casts" to %148 : (!transform.any_op) -> !transform.any_op
-    %150 = transform.structured.match ops{["gpu.module"]} in %149 : (!transform.any_op) -> !transform.any_op
-    %151 = transform.apply_registered_pass "canonicalize" to %150 : (!transform.any_op) -> !transform.any_op
-    %152 = transform.apply_registered_pass "cse" to %151 : (!transform.any_op) -> !transform.any_op
+    %136 = transform.apply_registered_pass "arith-int-range-narrowing" with options = {"int-bitwidths-supported" = "32"} to %135 : (!transform.any_op) -> !transform.any_op
+    %137 = transform.apply_registered_pass "canonicalize" to %136 : (!transform.any_op) -> !transform.any_op
+    %138 = transform.apply_registered_pass "cse" to %137 : (!transform.any_op) -> !transform.any_op
+    %139 = transform.structured.match ops{["gpu.module"]} in %61 : (!transform.any_op) -> !transform.any_op
+    %140 = transform.apply_registered_pass "convert-gpu-to-llvm-spv" with options = {"use-64bit-index" = "true"} to %139 : (!transform.any_op) -> !transform.any_op
+    %141 = transform.apply_registered_pass "reconcile-unrealized-casts" to %140 : (!transform.any_op) -> !transform.any_op
+    %142 = transform.structured.match ops{["func.func"]} in %61 : (!transform.any_op) -> !transform.any_op
+    %143 = transform.apply_registered_pass "gpu-async-region" to %142 : (!transform.any_op) -> !transform.any_op
+    %144 = transform.get_parent_op %143 {deduplicate, op_name = "builtin.module"} : (!transform.any_op) -> !transform.any_op
+    %145 = transform.apply_registered_pass "convert-scf-to-cf" to %144 : (!transform.any_op) -> !transform.any_op
+    %146 = transform.apply_registered_pass "expand-strided-metadata" to %145 : (!transform.any_op) -> !transform.any_op
+    %147 = transform.apply_registered_pass "gpu-to-llvm" to %146 : (!transform.any_op) -> !transform.any_op
+    %148 = transform.apply_registered_pass "lower-affine" to %147 : (!transform.any_op) -> !transform.any_op
+    %149 = transform.apply_registered_pass "convert-vector-to-llvm" to %148 : (!transform.any_op) -> !transform.any_op
+    %150 = transform.apply_registered_pass "convert-to-llvm" to %149 : (!transform.any_op) -> !transform.any_op
+    %151 = transform.apply_registered_pass "reconcile-unrealized-casts" to %150 : (!transform.any_op) -> !transform.any_op
+    %152 = transform.structured.match ops{["gpu.module"]} in %151 : (!transform.any_op) -> !transform.any_op
+    %153 = transform.apply_registered_pass "canonicalize" to %152 : (!transform.any_op) -> !transform.any_op
+    %154 = transform.apply_registered_pass "cse" to %153 : (!transform.any_op) -> !transform.any_op
     transform.yield 
   }
 }

@@ -89,121 +89,123 @@ module attributes {transform.with_named_sequence} {
     %46 = transform.structured.match ops{["func.func"]} attributes {sym_name = "payload"} in %35 : (!transform.any_op) -> !transform.any_op
     %47 = transform.split_handle %46 {pass_through_empty_handle = false} : (!transform.any_op) -> !transform.any_op
     %48 = transform.structured.match ops{["scf.forall"]} in %47 : (!transform.any_op) -> !transform.any_op
-    %49 = transform.split_handle %48 {pass_through_empty_handle = false} : (!transform.any_op) -> !transform.any_op
+    %49 = transform.split_handle %48 : (!transform.any_op) -> !transform.any_op
     %50 = transform.loop.forall_to_parallel %49 : (!transform.any_op) -> !transform.any_op
-    %51 = transform.param.constant [#gpu.loop_dim_map<processor = block_y, map = (d0) -> (d0), bound = (d0) -> (d0)>, #gpu.loop_dim_map<processor = block_x, map = (d0) -> (d0), bound = (d0) -> (d0)>] -> !transform.any_param
-    transform.annotate %50 "mapping" = %51 : !transform.any_op, !transform.any_param
-    %52 = transform.apply_registered_pass "convert-parallel-loops-to-gpu" to %47 : (!transform.any_op) -> !transform.any_op
-    %53 = transform.structured.match ops{["gpu.launch"]} in %52 : (!transform.any_op) -> !transform.any_op
-    transform.xegpu.set_gpu_launch_threads %53 threads = [64, 1, 1] : !transform.any_op
-    %54 = transform.apply_registered_pass "lower-affine" to %52 : (!transform.any_op) -> !transform.any_op
-    %55 = transform.apply_registered_pass "canonicalize" with options = {"disable-patterns" = "CanonicalizeContractAdd<mlir::arith::AddFOp>"} to %54 : (!transform.any_op) -> !transform.any_op
-    transform.apply_cse to %55 : !transform.any_op
-    %56 = transform.apply_registered_pass "gpu-launch-sink-index-computations" to %55 : (!transform.any_op) -> !transform.any_op
-    transform.apply_dce to %56 : !transform.any_op
-    %57 = transform.get_parent_op %56 {deduplicate, op_name = "builtin.module"} : (!transform.any_op) -> !transform.any_op
-    %58 = transform.apply_registered_pass "gpu-kernel-outlining" to %57 : (!transform.any_op) -> !transform.any_op
-    %59 = transform.apply_registered_pass "xevm-attach-target" with options = {"chip" = "bmg", "module" = "^payload_kernel$"} to %58 : (!transform.any_op) -> !transform.any_op
-    %60 = transform.structured.match ops{["gpu.module"]} attributes {sym_name = "payload_kernel"} in %59 : (!transform.any_op) -> !transform.any_op
-    %61 = transform.split_handle %60 {pass_through_empty_handle = false} : (!transform.any_op) -> !transform.any_op
-    %62 = transform.apply_registered_pass "convert-vector-to-xegpu" to %61 : (!transform.any_op) -> !transform.any_op
-    %63 = transform.structured.match ops{["gpu.module"]} attributes {sym_name = "payload_kernel"} in %59 : (!transform.any_op) -> !transform.any_op
-    %64 = transform.split_handle %63 {pass_through_empty_handle = false} : (!transform.any_op) -> !transform.any_op
-    %65 = transform.structured.match ops{["scf.for"]} in %64 : (!transform.any_op) -> !transform.any_op
-    transform.apply_licm to %65 : !transform.any_op
-    %66 = transform.structured.match ops{["xegpu.dpas"]} in %64 : (!transform.any_op) -> !transform.any_op
-    %67 = transform.split_handle %66 {pass_through_empty_handle = false} : (!transform.any_op) -> !transform.any_op
-    %68 = transform.structured.match ops{["xegpu.load_nd"]} in %64 : (!transform.any_op) -> !transform.any_op
-    %69 = transform.param.constant #xegpu.cache_hint<cached> -> !transform.any_param
-    transform.annotate %68 "l1_hint" = %69 : !transform.any_op, !transform.any_param
-    %70 = transform.structured.match ops{["xegpu.store_nd"]} in %64 : (!transform.any_op) -> !transform.any_op
-    %71 = transform.param.constant #xegpu.cache_hint<uncached> -> !transform.any_param
+    %51 = transform.structured.match ops{["scf.parallel"]} in %47 : (!transform.any_op) -> !transform.any_op
+    %52 = transform.param.constant [#gpu.loop_dim_map<processor = block_y, map = (d0) -> (d0), bound = (d0) -> (d0)>, #gpu.loop_dim_map<processor = block_x, map = (d0) -> (d0), bound = (d0) -> (d0)>] -> !transform.any_param
+    transform.annotate %51 "mapping" = %52 : !transform.any_op, !transform.any_param
+    %53 = transform.apply_registered_pass "convert-parallel-loops-to-gpu" to %47 : (!transform.any_op) -> !transform.any_op
+    %54 = transform.structured.match ops{["gpu.launch"]} in %53 : (!transform.any_op) -> !transform.any_op
+    %55 = transform.split_handle %54 : (!transform.any_op) -> !transform.any_op
+    transform.xegpu.set_gpu_launch_threads %55 threads = [64, 1, 1] : !transform.any_op
+    %56 = transform.apply_registered_pass "lower-affine" to %53 : (!transform.any_op) -> !transform.any_op
+    %57 = transform.apply_registered_pass "canonicalize" with options = {"disable-patterns" = "CanonicalizeContractAdd<mlir::arith::AddFOp>"} to %56 : (!transform.any_op) -> !transform.any_op
+    transform.apply_cse to %57 : !transform.any_op
+    %58 = transform.apply_registered_pass "gpu-launch-sink-index-computations" to %57 : (!transform.any_op) -> !transform.any_op
+    transform.apply_dce to %58 : !transform.any_op
+    %59 = transform.get_parent_op %58 {deduplicate, op_name = "builtin.module"} : (!transform.any_op) -> !transform.any_op
+    %60 = transform.apply_registered_pass "gpu-kernel-outlining" to %59 : (!transform.any_op) -> !transform.any_op
+    %61 = transform.apply_registered_pass "xevm-attach-target" with options = {"chip" = "bmg", "module" = "^payload_kernel(_[0-9]+)?$"} to %60 : (!transform.any_op) -> !transform.any_op
+    %62 = transform.structured.match ops{["gpu.module"]} attributes {sym_name = "payload_kernel"} in %61 : (!transform.any_op) -> !transform.any_op
+    %63 = transform.split_handle %62 {pass_through_empty_handle = false} : (!transform.any_op) -> !transform.any_op
+    %64 = transform.apply_registered_pass "convert-vector-to-xegpu" to %63 : (!transform.any_op) -> !transform.any_op
+    %65 = transform.structured.match ops{["gpu.module"]} attributes {sym_name = "payload_kernel"} in %61 : (!transform.any_op) -> !transform.any_op
+    %66 = transform.split_handle %65 {pass_through_empty_handle = false} : (!transform.any_op) -> !transform.any_op
+    %67 = transform.structured.match ops{["scf.for"]} in %66 : (!transform.any_op) -> !transform.any_op
+    transform.apply_licm to %67 : !transform.any_op
+    %68 = transform.structured.match ops{["xegpu.dpas"]} in %66 : (!transform.any_op) -> !transform.any_op
+    %69 = transform.split_handle %68 {pass_through_empty_handle = false} : (!transform.any_op) -> !transform.any_op
+    %70 = transform.structured.match ops{["xegpu.load_nd"]} in %66 : (!transform.any_op) -> !transform.any_op
+    %71 = transform.param.constant #xegpu.cache_hint<cached> -> !transform.any_param
     transform.annotate %70 "l1_hint" = %71 : !transform.any_op, !transform.any_param
-    %72 = transform.structured.match ops{["xegpu.load_nd"]} in %64 : (!transform.any_op) -> !transform.any_op
-    %73 = transform.param.constant #xegpu.cache_hint<cached> -> !transform.any_param
-    transform.annotate %72 "l3_hint" = %73 : !transform.any_op, !transform.any_param
-    %74 = transform.structured.match ops{["xegpu.store_nd"]} in %64 : (!transform.any_op) -> !transform.any_op
-    %75 = transform.param.constant #xegpu.cache_hint<write_back> -> !transform.any_param
+    %72 = transform.structured.match ops{["xegpu.store_nd"]} in %66 : (!transform.any_op) -> !transform.any_op
+    %73 = transform.param.constant #xegpu.cache_hint<uncached> -> !transform.any_param
+    transform.annotate %72 "l1_hint" = %73 : !transform.any_op, !transform.any_param
+    %74 = transform.structured.match ops{["xegpu.load_nd"]} in %66 : (!transform.any_op) -> !transform.any_op
+    %75 = transform.param.constant #xegpu.cache_hint<cached> -> !transform.any_param
     transform.annotate %74 "l3_hint" = %75 : !transform.any_op, !transform.any_param
-    %76 = transform.structured.match ops{["xegpu.store_nd"]} in %64 : (!transform.any_op) -> !transform.any_op
-    "transform.xegpu.set_anchor_layout"(%76) {index = 0 : i64, operandSegmentSizes = array<i32: 1, 0, 0, 0>, static_inst_data = array<i64: 8, 16>, static_sg_data = array<i64: 16, 16>, static_sg_layout = array<i64: 2, 2>} : (!transform.any_op) -> ()
-    %77 = transform.structured.match ops{["xegpu.dpas"]} in %64 : (!transform.any_op) -> !transform.any_op
-    "transform.xegpu.set_anchor_layout"(%77) {index = 2 : i64, operandSegmentSizes = array<i32: 1, 0, 0, 0>, static_inst_data = array<i64: 8, 16>, static_sg_data = array<i64: 16, 16>, static_sg_layout = array<i64: 2, 2>} : (!transform.any_op) -> ()
-    %78 = transform.get_producer_of_operand %67[0] : (!transform.any_op) -> !transform.any_op
-    %79 = transform.get_parent_op %67 {allow_empty_results, op_name = "scf.for"} : (!transform.any_op) -> !transform.any_op
-    transform.foreach %79 : !transform.any_op {
+    %76 = transform.structured.match ops{["xegpu.store_nd"]} in %66 : (!transform.any_op) -> !transform.any_op
+    %77 = transform.param.constant #xegpu.cache_hint<write_back> -> !transform.any_param
+    transform.annotate %76 "l3_hint" = %77 : !transform.any_op, !transform.any_param
+    %78 = transform.structured.match ops{["xegpu.store_nd"]} in %66 : (!transform.any_op) -> !transform.any_op
+    "transform.xegpu.set_anchor_layout"(%78) {index = 0 : i64, operandSegmentSizes = array<i32: 1, 0, 0, 0>, static_inst_data = array<i64: 8, 16>, static_sg_data = array<i64: 16, 16>, static_sg_layout = array<i64: 2, 2>} : (!transform.any_op) -> ()
+    %79 = transform.structured.match ops{["xegpu.dpas"]} in %66 : (!transform.any_op) -> !transform.any_op
+    "transform.xegpu.set_anchor_layout"(%79) {index = 2 : i64, operandSegmentSizes = array<i32: 1, 0, 0, 0>, static_inst_data = array<i64: 8, 16>, static_sg_data = array<i64: 16, 16>, static_sg_layout = array<i64: 2, 2>} : (!transform.any_op) -> ()
+    %80 = transform.get_producer_of_operand %69[0] : (!transform.any_op) -> !transform.any_op
+    %81 = transform.get_parent_op %69 {allow_empty_results, op_name = "scf.for"} : (!transform.any_op) -> !transform.any_op
+    transform.foreach %81 : !transform.any_op {
     ^bb0(%arg1: !transform.any_op):
-      %134 = "transform.xegpu.insert_prefetch"(%78) {static_nb_prefetch = 1 : i64} : (!transform.any_op) -> !transform.any_op
-      %135 = transform.get_consumers_of_result %134[0] : (!transform.any_op) -> !transform.any_op
-      "transform.xegpu.set_anchor_layout"(%135) {index = 0 : i64, operandSegmentSizes = array<i32: 1, 0, 0, 0>, static_inst_data = array<i64: 16, 16>, static_sg_data = array<i64: 16, 16>, static_sg_layout = array<i64: 2, 2>} : (!transform.any_op) -> ()
+      %136 = "transform.xegpu.insert_prefetch"(%80) {static_nb_prefetch = 1 : i64} : (!transform.any_op) -> !transform.any_op
+      %137 = transform.get_consumers_of_result %136[0] : (!transform.any_op) -> !transform.any_op
+      "transform.xegpu.set_anchor_layout"(%137) {index = 0 : i64, operandSegmentSizes = array<i32: 1, 0, 0, 0>, static_inst_data = array<i64: 16, 16>, static_sg_data = array<i64: 16, 16>, static_sg_layout = array<i64: 2, 2>} : (!transform.any_op) -> ()
     }
-    "transform.xegpu.set_anchor_layout"(%78) {index = 0 : i64, operandSegmentSizes = array<i32: 1, 0, 0, 0>, static_inst_data = array<i64: 16, 32>, static_sg_data = array<i64: 16, 32>, static_sg_layout = array<i64: 2, 2>} : (!transform.any_op) -> ()
-    %80 = transform.get_operand %67[0] : (!transform.any_op) -> !transform.any_value
-    %81 = transform.xegpu.convert_layout %80 input_sg_layout = [2, 2] input_sg_data = [16, 32] input_inst_data = [16, 32] target_sg_layout = [2, 2] target_sg_data = [16, 32] target_inst_data = [8, 16] : (!transform.any_value) -> !transform.any_op
-    "transform.xegpu.set_anchor_layout"(%67) {index = 0 : i64, operandSegmentSizes = array<i32: 1, 0, 0, 0>, static_inst_data = array<i64: 8, 16>, static_sg_data = array<i64: 16, 32>, static_sg_layout = array<i64: 2, 2>} : (!transform.any_op) -> ()
-    %82 = transform.get_producer_of_operand %67[1] : (!transform.any_op) -> !transform.any_op
-    %83 = transform.get_parent_op %67 {allow_empty_results, op_name = "scf.for"} : (!transform.any_op) -> !transform.any_op
-    transform.foreach %83 : !transform.any_op {
+    "transform.xegpu.set_anchor_layout"(%80) {index = 0 : i64, operandSegmentSizes = array<i32: 1, 0, 0, 0>, static_inst_data = array<i64: 16, 32>, static_sg_data = array<i64: 16, 32>, static_sg_layout = array<i64: 2, 2>} : (!transform.any_op) -> ()
+    %82 = transform.get_operand %69[0] : (!transform.any_op) -> !transform.any_value
+    %83 = transform.xegpu.convert_layout %82 input_sg_layout = [2, 2] input_sg_data = [16, 32] input_inst_data = [16, 32] target_sg_layout = [2, 2] target_sg_data = [16, 32] target_inst_data = [8, 16] : (!transform.any_value) -> !transform.any_op
+    "transform.xegpu.set_anchor_layout"(%69) {index = 0 : i64, operandSegmentSizes = array<i32: 1, 0, 0, 0>, static_inst_data = array<i64: 8, 16>, static_sg_data = array<i64: 16, 32>, static_sg_layout = array<i64: 2, 2>} : (!transform.any_op) -> ()
+    %84 = transform.get_producer_of_operand %69[1] : (!transform.any_op) -> !transform.any_op
+    %85 = transform.get_parent_op %69 {allow_empty_results, op_name = "scf.for"} : (!transform.any_op) -> !transform.any_op
+    transform.foreach %85 : !transform.any_op {
     ^bb0(%arg1: !transform.any_op):
-      %134 = "transform.xegpu.insert_prefetch"(%82) {static_nb_prefetch = 1 : i64} : (!transform.any_op) -> !transform.any_op
-      %135 = transform.get_consumers_of_result %134[0] : (!transform.any_op) -> !transform.any_op
-      "transform.xegpu.set_anchor_layout"(%135) {index = 0 : i64, operandSegmentSizes = array<i32: 1, 0, 0, 0>, static_inst_data = array<i64: 16, 16>, static_sg_data = array<i64: 16, 16>, static_sg_layout = array<i64: 2, 2>} : (!transform.any_op) -> ()
+      %136 = "transform.xegpu.insert_prefetch"(%84) {static_nb_prefetch = 1 : i64} : (!transform.any_op) -> !transform.any_op
+      %137 = transform.get_consumers_of_result %136[0] : (!transform.any_op) -> !transform.any_op
+      "transform.xegpu.set_anchor_layout"(%137) {index = 0 : i64, operandSegmentSizes = array<i32: 1, 0, 0, 0>, static_inst_data = array<i64: 16, 16>, static_sg_data = array<i64: 16, 16>, static_sg_layout = array<i64: 2, 2>} : (!transform.any_op) -> ()
     }
-    "transform.xegpu.set_anchor_layout"(%82) {index = 0 : i64, operandSegmentSizes = array<i32: 1, 0, 0, 0>, static_inst_data = array<i64: 32, 16>, static_sg_data = array<i64: 32, 16>, static_sg_layout = array<i64: 2, 2>} : (!transform.any_op) -> ()
-    %84 = transform.get_operand %67[1] : (!transform.any_op) -> !transform.any_value
-    %85 = transform.xegpu.convert_layout %84 input_sg_layout = [2, 2] input_sg_data = [32, 16] input_inst_data = [32, 16] target_sg_layout = [2, 2] target_sg_data = [32, 16] target_inst_data = [16, 16] : (!transform.any_value) -> !transform.any_op
-    "transform.xegpu.set_anchor_layout"(%67) {index = 1 : i64, operandSegmentSizes = array<i32: 1, 0, 0, 0>, static_inst_data = array<i64: 16, 16>, static_sg_data = array<i64: 32, 16>, static_sg_layout = array<i64: 2, 2>} : (!transform.any_op) -> ()
-    transform.apply_patterns to %64 {
+    "transform.xegpu.set_anchor_layout"(%84) {index = 0 : i64, operandSegmentSizes = array<i32: 1, 0, 0, 0>, static_inst_data = array<i64: 32, 16>, static_sg_data = array<i64: 32, 16>, static_sg_layout = array<i64: 2, 2>} : (!transform.any_op) -> ()
+    %86 = transform.get_operand %69[1] : (!transform.any_op) -> !transform.any_value
+    %87 = transform.xegpu.convert_layout %86 input_sg_layout = [2, 2] input_sg_data = [32, 16] input_inst_data = [32, 16] target_sg_layout = [2, 2] target_sg_data = [32, 16] target_inst_data = [16, 16] : (!transform.any_value) -> !transform.any_op
+    "transform.xegpu.set_anchor_layout"(%69) {index = 1 : i64, operandSegmentSizes = array<i32: 1, 0, 0, 0>, static_inst_data = array<i64: 16, 16>, static_sg_data = array<i64: 32, 16>, static_sg_layout = array<i64: 2, 2>} : (!transform.any_op) -> ()
+    transform.apply_patterns to %66 {
       transform.apply_patterns.canonicalization
     } : !transform.any_op
-    %86 = transform.structured.match ops{["gpu.module"]} attributes {sym_name = "payload_kernel"} in %59 : (!transform.any_op) -> !transform.any_op
-    %87 = transform.split_handle %86 {pass_through_empty_handle = false} : (!transform.any_op) -> !transform.any_op
-    %88 = transform.apply_registered_pass "canonicalize" to %87 : (!transform.any_op) -> !transform.any_op
-    %89 = transform.apply_registered_pass "xegpu-propagate-layout" with options = {"layout-kind" = "subgroup"} to %88 : (!transform.any_op) -> !transform.any_op
-    %90 = transform.apply_registered_pass "xegpu-wg-to-sg-distribute" to %89 : (!transform.any_op) -> !transform.any_op
-    %91 = transform.apply_registered_pass "lower-affine" to %90 : (!transform.any_op) -> !transform.any_op
-    %92 = transform.apply_registered_pass "cse" to %91 : (!transform.any_op) -> !transform.any_op
-    %93 = transform.apply_registered_pass "xegpu-propagate-layout" with options = {"layout-kind" = "inst"} to %92 : (!transform.any_op) -> !transform.any_op
-    %94 = transform.apply_registered_pass "xegpu-blocking" to %93 : (!transform.any_op) -> !transform.any_op
-    %95 = transform.apply_registered_pass "cse" to %94 : (!transform.any_op) -> !transform.any_op
-    %96 = transform.apply_registered_pass "xegpu-propagate-layout" with options = {"layout-kind" = "lane"} to %95 : (!transform.any_op) -> !transform.any_op
-    %97 = transform.apply_registered_pass "xegpu-optimize-peephole" to %96 : (!transform.any_op) -> !transform.any_op
-    %98 = transform.apply_registered_pass "cse" to %97 : (!transform.any_op) -> !transform.any_op
-    %99 = transform.apply_registered_pass "xegpu-propagate-layout" with options = {"layout-kind" = "lane"} to %98 : (!transform.any_op) -> !transform.any_op
-    %100 = transform.apply_registered_pass "xegpu-sg-to-lane-distribute" to %99 : (!transform.any_op) -> !transform.any_op
-    %101 = transform.apply_registered_pass "canonicalize" to %100 : (!transform.any_op) -> !transform.any_op
-    %102 = transform.apply_registered_pass "cse" to %101 : (!transform.any_op) -> !transform.any_op
-    %103 = transform.apply_registered_pass "loop-invariant-code-motion" to %102 : (!transform.any_op) -> !transform.any_op
-    %104 = transform.apply_registered_pass "math-extend-to-supported-types" to %103 : (!transform.any_op) -> !transform.any_op
-    %105 = transform.apply_registered_pass "arith-emulate-unsupported-floats" with options = {"source-types" = "bf16", "target-type" = "f32"} to %104 : (!transform.any_op) -> !transform.any_op
-    %106 = transform.apply_registered_pass "arith-expand" with options = {"include-bf16" = "true"} to %105 : (!transform.any_op) -> !transform.any_op
-    %107 = transform.apply_registered_pass "xegpu-vector-linearize" to %106 : (!transform.any_op) -> !transform.any_op
-    %108 = transform.apply_registered_pass "canonicalize" to %107 : (!transform.any_op) -> !transform.any_op
-    %109 = transform.apply_registered_pass "cse" to %108 : (!transform.any_op) -> !transform.any_op
-    %110 = transform.structured.match ops{["gpu.module"]} attributes {sym_name = "payload_kernel"} in %59 : (!transform.any_op) -> !transform.any_op
-    %111 = transform.split_handle %110 {pass_through_empty_handle = false} : (!transform.any_op) -> !transform.any_op
-    %112 = transform.apply_registered_pass "convert-xegpu-to-xevm" to %111 : (!transform.any_op) -> !transform.any_op
-    %113 = transform.apply_registered_pass "canonicalize" to %112 : (!transform.any_op) -> !transform.any_op
-    %114 = transform.apply_registered_pass "arith-int-range-narrowing" with options = {"int-bitwidths-supported" = "32"} to %113 : (!transform.any_op) -> !transform.any_op
+    %88 = transform.structured.match ops{["gpu.module"]} attributes {sym_name = "payload_kernel"} in %61 : (!transform.any_op) -> !transform.any_op
+    %89 = transform.split_handle %88 {pass_through_empty_handle = false} : (!transform.any_op) -> !transform.any_op
+    %90 = transform.apply_registered_pass "canonicalize" to %89 : (!transform.any_op) -> !transform.any_op
+    %91 = transform.apply_registered_pass "xegpu-propagate-layout" with options = {"layout-kind" = "subgroup"} to %90 : (!transform.any_op) -> !transform.any_op
+    %92 = transform.apply_registered_pass "xegpu-wg-to-sg-distribute" to %91 : (!transform.any_op) -> !transform.any_op
+    %93 = transform.apply_registered_pass "lower-affine" to %92 : (!transform.any_op) -> !transform.any_op
+    %94 = transform.apply_registered_pass "cse" to %93 : (!transform.any_op) -> !transform.any_op
+    %95 = transform.apply_registered_pass "xegpu-propagate-layout" with options = {"layout-kind" = "inst"} to %94 : (!transform.any_op) -> !transform.any_op
+    %96 = transform.apply_registered_pass "xegpu-blocking" to %95 : (!transform.any_op) -> !transform.any_op
+    %97 = transform.apply_registered_pass "cse" to %96 : (!transform.any_op) -> !transform.any_op
+    %98 = transform.apply_registered_pass "xegpu-propagate-layout" with options = {"layout-kind" = "lane"} to %97 : (!transform.any_op) -> !transform.any_op
+    %99 = transform.apply_registered_pass "xegpu-optimize-peephole" to %98 : (!transform.any_op) -> !transform.any_op
+    %100 = transform.apply_registered_pass "cse" to %99 : (!transform.any_op) -> !transform.any_op
+    %101 = transform.apply_registered_pass "xegpu-propagate-layout" with options = {"layout-kind" = "lane"} to %100 : (!transform.any_op) -> !transform.any_op
+    %102 = transform.apply_registered_pass "xegpu-sg-to-lane-distribute" to %101 : (!transform.any_op) -> !transform.any_op
+    %103 = transform.apply_registered_pass "canonicalize" to %102 : (!transform.any_op) -> !transform.any_op
+    %104 = transform.apply_registered_pass "cse" to %103 : (!transform.any_op) -> !transform.any_op
+    %105 = transform.apply_registered_pass "loop-invariant-code-motion" to %104 : (!transform.any_op) -> !transform.any_op
+    %106 = transform.apply_registered_pass "math-extend-to-supported-types" to %105 : (!transform.any_op) -> !transform.any_op
+    %107 = transform.apply_registered_pass "arith-emulate-unsupported-floats" with options = {"source-types" = "bf16", "target-type" = "f32"} to %106 : (!transform.any_op) -> !transform.any_op
+    %108 = transform.apply_registered_pass "arith-expand" with options = {"include-bf16" = "true"} to %107 : (!transform.any_op) -> !transform.any_op
+    %109 = transform.apply_registered_pass "xegpu-vector-linearize" to %108 : (!transform.any_op) -> !transform.any_op
+    %110 = transform.apply_registered_pass "canonicalize" to %109 : (!transform.any_op) -> !transform.any_op
+    %111 = transform.apply_registered_pass "cse" to %110 : (!transform.any_op) -> !transform.any_op
+    %112 = transform.structured.match ops{["gpu.module"]} attributes {sym_name = "payload_kernel"} in %61 : (!transform.any_op) -> !transform.any_op
+    %113 = transform.split_handle %112 {pass_through_empty_handle = false} : (!transform.any_op) -> !transform.any_op
+    %114 = transform.apply_registered_pass "convert-xegpu-to-xevm" to %113 : (!transform.any_op) -> !transform.any_op
     %115 = transform.apply_registered_pass "canonicalize" to %114 : (!transform.any_op) -> !transform.any_op
-    %116 = transform.apply_registered_pass "cse" to %115 : (!transform.any_op) -> !transform.any_op
-    %117 = transform.structured.match ops{["gpu.module"]} in %59 : (!transform.any_op) -> !transform.any_op
-    %118 = transform.apply_registered_pass "convert-gpu-to-llvm-spv" with options = {"use-64bit-index" = "true"} to %117 : (!transform.any_op) -> !transform.any_op
-    %119 = transform.apply_registered_pass "reconcile-unrealized-casts" to %118 : (!transform.any_op) -> !transform.any_op
-    %120 = transform.structured.match ops{["func.func"]} in %59 : (!transform.any_op) -> !transform.any_op
-    %121 = transform.apply_registered_pass "gpu-async-region" to %120 : (!transform.any_op) -> !transform.any_op
-    %122 = transform.get_parent_op %121 {deduplicate, op_name = "builtin.module"} : (!transform.any_op) -> !transform.any_op
-    %123 = transform.apply_registered_pass "convert-scf-to-cf" to %122 : (!transform.any_op) -> !transform.any_op
-    %124 = transform.apply_registered_pass "expand-strided-metadata" to %123 : (!transform.any_op) -> !transform.any_op
-    %125 = transform.apply_registered_pass "gpu-to-llvm" to %124 : (!transform.any_op) -> !transform.any_op
-    %126 = transform.apply_registered_pass "lower-affine" to %125 : (!transform.any_op) -> !transform.any_op
-    %127 = transform.apply_registered_pass "convert-vector-to-llvm" to %126 : (!transform.any_op) -> !transform.any_op
-    %128 = transform.apply_registered_pass "convert-to-llvm" to %127 : (!transform.any_op) -> !transform.any_op
-    %129 = transform.apply_registered_pass "reconcile-unrealized-casts" to %128 : (!transform.any_op) -> !transform.any_op
-    %130 = transform.structured.match ops{["gpu.module"]} in %129 : (!transform.any_op) -> !transform.any_op
-    %131 = transform.apply_registered_pass "canonicalize" to %130 : (!transform.any_op) -> !transform.any_op
-    %132 = transform.apply_registered_pass "cse" to %131 : (!transform.any_op) -> !transform.any_op
-    %133 = transform.apply_registered_pass "convert-xevm-to-llvm" to %132 : (!transform.any_op) -> !transform.any_op
+    %116 = transform.apply_registered_pass "arith-int-range-narrowing" with options = {"int-bitwidths-supported" = "32"} to %115 : (!transform.any_op) -> !transform.any_op
+    %117 = transform.apply_registered_pass "canonicalize" to %116 : (!transform.any_op) -> !transform.any_op
+    %118 = transform.apply_registered_pass "cse" to %117 : (!transform.any_op) -> !transform.any_op
+    %119 = transform.structured.match ops{["gpu.module"]} in %61 : (!transform.any_op) -> !transform.any_op
+    %120 = transform.apply_registered_pass "convert-gpu-to-llvm-spv" with options = {"use-64bit-index" = "true"} to %119 : (!transform.any_op) -> !transform.any_op
+    %121 = transform.apply_registered_pass "reconcile-unrealized-casts" to %120 : (!transform.any_op) -> !transform.any_op
+    %122 = transform.structured.match ops{["func.func"]} in %61 : (!transform.any_op) -> !transform.any_op
+    %123 = transform.apply_registered_pass "gpu-async-region" to %122 : (!transform.any_op) -> !transform.any_op
+    %124 = transform.get_parent_op %123 {deduplicate, op_name = "builtin.module"} : (!transform.any_op) -> !transform.any_op
+    %125 = transform.apply_registered_pass "convert-scf-to-cf" to %124 : (!transform.any_op) -> !transform.any_op
+    %126 = transform.apply_registered_pass "expand-strided-metadata" to %125 : (!transform.any_op) -> !transform.any_op
+    %127 = transform.apply_registered_pass "gpu-to-llvm" to %126 : (!transform.any_op) -> !transform.any_op
+    %128 = transform.apply_registered_pass "lower-affine" to %127 : (!transform.any_op) -> !transform.any_op
+    %129 = transform.apply_registered_pass "convert-vector-to-llvm" to %128 : (!transform.any_op) -> !transform.any_op
+    %130 = transform.apply_registered_pass "convert-to-llvm" to %129 : (!transform.any_op) -> !transform.any_op
+    %131 = transform.apply_registered_pass "reconcile-unrealized-casts" to %130 : (!transform.any_op) -> !transform.any_op
+    %132 = transform.structured.match ops{["gpu.module"]} in %131 : (!transform.any_op) -> !transform.any_op
+    %133 = transform.apply_registered_pass "canonicalize" to %132 : (!transform.any_op) -> !transform.any_op
+    %134 = transform.apply_registered_pass "cse" to %133 : (!transform.any_op) -> !transform.any_op
+    %135 = transform.apply_registered_pass "convert-xevm-to-llvm" to %134 : (!transform.any_op) -> !transform.any_op
     transform.yield 
   }
 }

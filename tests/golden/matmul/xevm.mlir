@@ -132,13 +132,13 @@ module attributes {gpu.container_module} {
       %65 = arith.index_castui %64 : index to i32
       %66 = arith.addi %18, %65 : i32
       %67 = arith.index_castui %66 : i32 to index
-      %68 = llvm.inttoptr %63 : i64 to !llvm.ptr<1>
-      %69 = arith.cmpi ult, %66, %c64_i32 : i32
-      %70 = arith.select %69, %67, %c0 : index
-      %71 = arith.index_cast %70 : index to i64
-      %72 = llvm.getelementptr %68[%71] : (!llvm.ptr<1>, i64) -> !llvm.ptr<1>, i32
+      %68 = arith.cmpi ult, %66, %c64_i32 : i32
+      %69 = arith.select %68, %67, %c0 : index
+      %70 = llvm.inttoptr %63 : i64 to !llvm.ptr<1>
+      %71 = arith.index_cast %69 : index to i64
+      %72 = llvm.getelementptr %70[%71] : (!llvm.ptr<1>, i64) -> !llvm.ptr<1>, i32
       %73 = llvm.load %72 {alignment = 4 : i64} : !llvm.ptr<1> -> i32
-      %74 = arith.select %69, %73, %c0_i32 : i32
+      %74 = arith.select %68, %73, %c0_i32 : i32
       %75 = arith.bitcast %74 : i32 to f32
       %76 = vector.broadcast %75 : f32 to vector<8xf32>
       %77 = arith.addf %61#0, %76 {layout_operand_0 = #xegpu.layout<lane_layout = [1, 16], lane_data = [1, 1]>, layout_operand_1 = #xegpu.layout<lane_layout = [1, 16], lane_data = [1, 1]>, layout_result_0 = #xegpu.layout<lane_layout = [1, 16], lane_data = [1, 1]>} : vector<8xf32>
@@ -148,7 +148,7 @@ module attributes {gpu.container_module} {
       %81 = vector.bitcast %80 : vector<8xf32> to vector<8xi32>
       xevm.blockstore2d %31, %c256_i32, %c64_i32, %c256_i32, %29, %30, %81 <{cache_control = #xevm.store_cache_control<L1uc_L2uc_L3wb>, elem_size_in_bits = 32 : i32, tile_height = 8 : i32, tile_width = 16 : i32}> : (!llvm.ptr<1>, i32, i32, i32, i32, i32, vector<8xi32>)
       %82 = llvm.load %72 {alignment = 4 : i64} : !llvm.ptr<1> -> i32
-      %83 = arith.select %69, %82, %c0_i32 : i32
+      %83 = arith.select %68, %82, %c0_i32 : i32
       %84 = arith.bitcast %83 : i32 to f32
       %85 = vector.broadcast %84 : f32 to vector<8xf32>
       %86 = arith.addf %61#1, %85 {layout_operand_0 = #xegpu.layout<lane_layout = [1, 16], lane_data = [1, 1]>, layout_operand_1 = #xegpu.layout<lane_layout = [1, 16], lane_data = [1, 1]>, layout_result_0 = #xegpu.layout<lane_layout = [1, 16], lane_data = [1, 1]>} : vector<8xf32>

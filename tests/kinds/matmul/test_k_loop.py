@@ -197,6 +197,7 @@ def test_one_binary_serves_every_m_and_batch(largest, given):
         (Matmul(64, 64, 256), WIDE | tiles(barrier=1, keep_descriptors=1)),
         (Matmul(1, 64, 256), tiles(split_k=2)),
         (Matmul(64, 64, 256, transpose_a=True), WIDE),
+        (Matmul(64, 64, 256, transpose_a=True), tiles(32, 64, 32, 16, 32, 16, 16, 32, 16, 32, 32)),
     ],
     ids=str,
 )

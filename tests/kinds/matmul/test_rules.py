@@ -4,7 +4,6 @@ import pickle
 import re
 import subprocess
 import sys
-import textwrap
 
 import pytest
 from matmuls import tiles
@@ -122,7 +121,7 @@ def test_the_examples_in_the_docs(tmp_path):
     for number, text in enumerate(re.findall(r"```(?:yaml|json)\n(.*?)```", page, re.DOTALL)):
         (tmp_path / str(number)).write_text(text)
         assert given_by(tmp_path / str(number))["auto_k"] == 32
-    assert number == 2
-    command, errors = re.search(r"\$ xeschedule (.*)\n((?: +error.*\n)+)", page).groups()
+    assert number == 1
+    command, errors = re.search(r"\$ xeschedule (.*)\n((?:error.*\n)+)", page).groups()
     result = cli(*command.split())
-    assert (result.returncode, result.stderr) == (2, textwrap.dedent(errors))
+    assert (result.returncode, result.stderr) == (2, errors)

@@ -50,7 +50,7 @@ def legal_params(draw, problem):
     others = draw(st.sampled_from([1, 1, 1, 2, 3])), *(draw(st.integers(0, 1)) for _ in range(3))
     values = *loads, *shares, *distances, grf, group, *others
     params = Tiling(tiles(wg_d0, wg_d1, sg_d0, sg_d1, k, *values))
-    assume(not violations(params, problem))
+    assume(not violations(dict(params), problem))
     return params
 
 

@@ -197,3 +197,9 @@ def test_every_command_takes_it(ocloc, spirv_val, tmp_path, fields):
     assert done.returncode == 0, done.stderr
     subprocess.run([spirv_val, tmp_path / "kernel" / "payload_kernel.spv"], check=True)
     assert "result   correct" in cli("run", *words).stdout
+
+
+@pytest.mark.parametrize("fields", [{}, {"out_dtype": "bf16"}, *FORMATS[:2]], ids=str)
+def test_one_row_has_no_vector_of_one_element(spirv_val, fields):
+    spirv = xs.compile(xs.Matmul(1, 64, 256, **fields), {"auto_split_k": 2}).spirv
+    subprocess.run([spirv_val, "-"], input=spirv, check=True)

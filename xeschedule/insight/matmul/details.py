@@ -102,6 +102,10 @@ def _k_step(owned: Ownership) -> Iterator[str]:
     yield f"{count(owned.steps, 'step')}, with {work}"
     for name, operand in owned.operands.items():
         yield f"{name.upper()}: {operand.loading}; {operand.prefetching}"
+    if merged := [
+        f"{it.span} steps of {n.upper()}" for n, it in owned.operands.items() if it.span > 1
+    ]:
+        yield f"a prefetch serves {' and '.join(merged)}"
 
 
 def _conversion(it: Conversion) -> str:

@@ -67,8 +67,7 @@ class Loads:
     def prefetching(self) -> str:
         if not self.prefetches:
             return "no prefetch"
-        often = f" in {self.span} steps" if self.span > 1 else ""
-        return f"{messages(self.prefetches, 'prefetch')}{often}, {self.distance} ahead"
+        return f"{messages(self.prefetches, 'prefetch')}, {self.distance} ahead"
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""A kernel's time, from what it asks of the hardware. docs/model.md explains each term."""
+"""A kernel's time, from what it asks of the hardware. docs/performance.md explains each term."""
 
 from __future__ import annotations
 
@@ -151,11 +151,12 @@ class _Launch:
         size = (problem.batch or 1) * problem.m * problem.n * ITEM_BYTES[problem.out_dtype]
         self.bandwidth = bandwidth = target.bandwidth_gbs * 1e9 * self.c.sustained_bandwidth
         clock = target.clock_ghz * 1e9 * self.c.sustained_clock
-        self.output_seconds = size * (self.c.write_cost + problem.accumulate) / bandwidth
+        output = size * (self.c.write_cost + problem.accumulate) / bandwidth
+        # While one workgroup of a core moves its tile of C, a second can go on computing.
+        exposed = output * self.c.exposed_output / np.minimum(self.together, 2)
         self.terms = {name: cycles / clock for name, cycles in self._core_cycles().items()}
-        self.terms["memory"] = (
-            self._operand_bytes() * self._conflicts() / bandwidth + self.output_seconds
-        )
+        operands = self._operand_bytes() * self._conflicts() / bandwidth
+        self.terms |= {"memory": operands + output - exposed, "output": exposed}
         self.terms["launch"] = np.full(len(space), target.launch_seconds)
         if copies_a:
             self.terms["copy"] = np.full(len(space), self._copy_seconds())
@@ -163,11 +164,9 @@ class _Launch:
     def seconds(self) -> Floats:
         t, c = self.terms, self.c
         core = _overlap(c.core_overlap, t["dpas"], t["loads"], t["l2"], t["latency"])
-        # While one workgroup of a core moves its tile of C, a second can go on computing.
-        exposed = self.output_seconds * c.exposed_output / np.minimum(self.together, 2)
-        busy = _overlap(c.memory_overlap, core + t["spills"] + t["stalls"], t["memory"] - exposed)
+        busy = _overlap(c.memory_overlap, core + t["spills"] + t["stalls"], t["memory"])
         busy *= UNPROVEN ** (self.p["barrier"] + self.p["keep_descriptors"])
-        return busy + exposed + t["launch"] + t.get("copy", 0)
+        return busy + t["output"] + t["launch"] + t.get("copy", 0)
 
     def instructions(self) -> Floats:
         p = self.p

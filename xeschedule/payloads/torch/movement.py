@@ -63,11 +63,6 @@ def _expand(call: Call, x: Tensor, *_: object, **__: object) -> Node:
     return x.node if x.shape == call.shape else call.result(lambda *at: x.at(at))
 
 
-@lowers("prims.broadcast_in_dim")
-def _broadcast(call: Call, x: Tensor, _: object, dimensions: Sequence[int]) -> Node:
-    return call.result(lambda *at: x.node[[at[each] for each in dimensions]])
-
-
 @lowers("repeat")
 def _repeat(call: Call, x: Tensor, _: object) -> Node:
     rank = len(call.shape) - len(x.shape)

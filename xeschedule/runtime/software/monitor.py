@@ -23,7 +23,7 @@ RULES = {
     "width": "the width must be 64 to 2^24 bytes, and a multiple of 4",
     "height": "the height must be 1 to 2^24",
     "pitch": "the pitch must be at least the width, and a multiple of 16 bytes",
-    "column": "x must be even for 16-bit data",
+    "column": "x must be even for 16-bit data, and a multiple of 4 for 8-bit data",
     "bounds": "the block must lie within one of the kernel's buffers",
     "read_only": "a buffer that is only read must not be written",
 }

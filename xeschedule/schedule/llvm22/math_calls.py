@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from mlir import ir
+from mlir.dialects import vector
 
 from xeschedule.mlir_support import find
 from xeschedule.schedule.builtins import call
@@ -16,9 +17,25 @@ CALLED_OPS = tuple(
 
 @rewrite(lambda plan: [Gap(name) for name in CALLED_OPS if name in plan.ops])
 def call_opencl_math(module: ir.Module, plan: Plan) -> None:
-    """`math.cbrt %x : vector<8xf32>`  =>  `llvm.call @_Z4cbrtDv8_f(%x)`"""
+    """`math.cbrt %x : vector<8xf32>`  =>  `llvm.call @_Z4cbrtf(%x[i])`, eight times
+
+    Intel's vector versions loop over a private array, which a large kernel keeps in memory.
+    """
+    for op in find(module, *CALLED_OPS, "math.powf"):
+        if isinstance(op.result.type, ir.VectorType):
+            _scalarize(op)
     for op in find(module, *CALLED_OPS):
         replace_by_call(op, op.name.removeprefix("math."))
+
+
+def _scalarize(op: ir.Operation) -> None:
+    type, elements = op.result.type, []
+    with ir.InsertionPoint(op):
+        for at in range(type.shape[0]):
+            operands = [vector.extract(each, [], [at]) for each in op.operands]
+            elements.append(ir.Operation.create(op.name, [type.element_type], operands).result)
+        op.result.replace_all_uses_with(vector.from_elements(type, elements))
+    op.erase()
 
 
 def replace_by_call(op: ir.Operation, name: str) -> None:

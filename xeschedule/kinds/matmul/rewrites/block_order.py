@@ -11,7 +11,7 @@ from mlir.dialects import arith, scf
 
 from xeschedule.kinds.matmul.rewrites.k_loop import Values, digit, times, to_i32, to_index
 from xeschedule.kinds.matmul.schedule.plan import MatmulPlan
-from xeschedule.mlir_support import attributes_of, children, find, index_constant, producer
+from xeschedule.mlir_support import attributes_of, children, find, index_constant, producer, users
 from xeschedule.program.expr import post_order
 from xeschedule.schedule.builtins import i32
 from xeschedule.schedule.llvm22.view_loads import offsets_of
@@ -54,8 +54,9 @@ def roll_epilogue(module: ir.Module, plan: MatmulPlan) -> None:
             if op.name in _ACCESSES or any(each in values for each in op.operands):
                 values.update(zip(op.results, _copy(op, values, shift).results, strict=True))
         scf.YieldOp([])
-    for store in stores:
-        store.erase()
+    for op in reversed(list(dict.fromkeys(op for store in stores for op in _work_of(store)))):
+        if not any(users(each) for each in op.results):  # As calls, they would not count as dead.
+            op.erase()
 
 
 def _work_of(store: ir.Operation) -> list[ir.Operation]:
