@@ -31,9 +31,12 @@ print(sum(os.times()[:4]) - start)
 def first_calls(rows):
     """CPU time in two new processes that share a cache, from after `import xeschedule` on."""
     with tempfile.TemporaryDirectory() as folder:
-        environment = os.environ | {"XESCHEDULE_CACHE": folder}
+        # An installed package runs from bytecode, which a run on another cache writes here.
+        bytecode = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": f"{folder}/bytecode"}
         command = [sys.executable, "-c", FIRST_CALL.format(rows)]
-        return [float(subprocess.check_output(command, env=environment)) for _ in range(2)]
+        caches = ({"XESCHEDULE_CACHE": f"{folder}/{name}"} for name in ("other", "own", "own"))
+        runs = (subprocess.check_output(command, env=os.environ | bytecode | x) for x in caches)
+        return [float(each) for each in runs][1:]
 
 
 def chain(length):

@@ -7,6 +7,7 @@ loads and reductions. No function here recurses, since expressions can be deep.
 from __future__ import annotations
 
 import hashlib
+import operator
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -87,8 +88,10 @@ def post_order(roots: Iterable[T], children: Callable[[T], Iterable[T]]) -> Iter
         for child in rest:
             if child not in seen:
                 seen.add(child)
-                stack.append((child, iter(children(child))))
-                break
+                if below := children(child):
+                    stack.append((child, iter(below)))
+                    break
+                yield child
         else:
             stack.pop()
             if item is not None:
@@ -97,7 +100,7 @@ def post_order(roots: Iterable[T], children: Callable[[T], Iterable[T]]) -> Iter
 
 def walk(roots: Iterable[Expr]) -> Iterator[Expr]:
     """Each subexpression once, after its operands."""
-    return post_order(roots, lambda expr: expr.operands)
+    return post_order(roots, operator.attrgetter("operands"))
 
 
 def collect(kind: type[E], *roots: Expr) -> list[E]:
@@ -127,7 +130,9 @@ def substitute(expr: Expr, replacements: Mapping[Any, Expr]) -> Expr:
 
 
 def _rebuilt(expr: Expr, new: Mapping[Expr, Expr]) -> Expr:
-    operands = tuple(new[operand] for operand in expr.operands)
+    if not expr.operands:
+        return expr
+    operands = tuple(map(new.__getitem__, expr.operands))
     return expr if operands == expr.operands else expr.with_operands(operands)
 
 

@@ -30,6 +30,8 @@ class IndexExpr(Expr):
         return _polynomial([*terms_of(self).items(), *terms_of(other).items()])
 
     def __mul__(self, other: Index) -> Index:
+        if other == 1:
+            return self
         right = terms_of(other).items()
         return _polynomial((f + g, c * d) for f, c in terms_of(self).items() for g, d in right)
 
@@ -170,7 +172,11 @@ def product(factors: Iterable[Index]) -> Index:
 
 def dot(indices: Iterable[Index], strides: Iterable[Index]) -> Index:
     """The sum of the products, in which `x // d * d + x % d` is x again."""
-    pairs = zip(indices, strides, strict=True)
+    return _dot(*zip(indices, strides, strict=True))
+
+
+@_remembered
+def _dot(*pairs: tuple[Index, Index]) -> Index:
     total = _polynomial(term for x, y in pairs for term in terms_of(x * y).items())
     while (shorter := _recombined(total)) is not None:
         total = shorter
