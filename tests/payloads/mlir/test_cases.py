@@ -9,6 +9,7 @@ from runtime_support import cpu
 from support import CASES, cli
 
 import xeschedule as xs
+from xeschedule.codegen.native import build_native
 from xeschedule.driver.loading import load_payload
 from xeschedule.errors import InputError
 
@@ -55,6 +56,12 @@ def assert_gives(path, arrays, expected, folder, ways=WAYS, atol=0):
     for way in ways:
         for result, wanted in zip(way(path, arrays, folder), expected, strict=True):
             np.testing.assert_allclose(result.astype(float), wanted, 0, atol, err_msg=way.__name__)
+
+
+@cases("transformers")
+def test_intels_compiler_builds_a_transformer_without_spills(ocloc, name):
+    build = xs.compile(CASES / "transformers" / f"{name}.mlir").build
+    assert not any(build_native(each, build.target).stats.scratch_bytes for each in build.launches)
 
 
 @cases("modules")

@@ -37,6 +37,7 @@ from xeschedule.mlir_support import (
     index_constant,
     producer,
 )
+from xeschedule.program.expr import post_order
 from xeschedule.schedule.plan import rewrite
 from xeschedule.targets import DPAS_K, DPAS_M, LANES, MAX_BLOCK_ROWS
 
@@ -142,7 +143,7 @@ class _Distribution:
 
     def make(self, op: ir.Operation, value: ir.Value, at: Piece) -> ir.Value:
         element, (along, start) = value.type.element_type, at[0]
-        is_statistic = len(at) == 1 and along is not Along.COLUMNS and str(element) == "f32"
+        is_statistic = str(element) == "f32" and (len(at) == 1 or _is_of_statistics(op))
         if op.name == "arith.constant":
             splat = {"value": op.attributes["value"].get_splat_value()}
             return ir.Operation.create(op.name, [element], [], splat).result
@@ -150,7 +151,8 @@ class _Distribution:
             source = op.operands[0]
             return self.piece(source, at[len(at) - source.type.rank :] if is_vector(source) else ())
         if is_statistic and along is Along.ROWS:
-            packed = self.piece(value, ((Along.ROW_LANES, start - start % LANES),))
+            columns = [(Along.COLUMNS, 0) for _ in at[1:]]
+            packed = self.piece(value, ((Along.ROW_LANES, start - start % LANES), *columns))
             return from_elements([from_lane(packed, start % LANES + n) for n in range(DPAS_M)])
         if op.name == "vector.multi_reduction":
             return self.reduce(op, at)
@@ -238,3 +240,25 @@ class _Distribution:
         return vector.shuffle(
             block, block, list(range(start, start + (DPAS_K if is_b else DPAS_M)))
         )
+
+
+def _is_of_statistics(op: ir.Operation) -> bool:
+    """Whether it is arithmetic on a tile that is the same all along each row.
+
+    That is done with a row in each lane. Done on broadcast values, it takes eight times the
+    instructions, and Intel's compiler crashes on a comparison.
+    """
+
+    def is_arithmetic(op: ir.Operation | None) -> bool:
+        return op is not None and op.name.startswith(("arith.", "math."))
+
+    def operands(op: ir.Operation | None) -> list[ir.Operation | None]:
+        return list(map(producer, op.operands)) if op and is_arithmetic(op) else []
+
+    def spreads_rows(op: ir.Operation | None) -> bool:
+        source = producer(op.operands[0]) if op and op.name == "vector.transpose" else None
+        return source is not None and source.name == "vector.broadcast"
+
+    found = list(post_order([op], operands))
+    leaves = [each for each in found if not is_arithmetic(each)]
+    return is_arithmetic(op) and bool(leaves) and all(map(spreads_rows, leaves))
