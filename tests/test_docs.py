@@ -1,4 +1,4 @@
-"""The examples in the docs run, and the ready files and the benchmarks' GPU code with them."""
+"""The examples in the docs run, and the ready parameter files with them."""
 
 import os
 import re
@@ -10,13 +10,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 from matmuls import cpu_session
-from support import CASES, ROOT, cli
+from support import CASES, ROOT, blocks, cli
 
 from xeschedule import Matmul
+from xeschedule.driver.jobs import read_job
 from xeschedule.kinds.matmul.builders import program_of
 from xeschedule.tools import tools_folder
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 # Lends the CPU device, and the builtins that only a GPU has, to a program that knows neither.
 WITH_CPU_AS_GPU = """
 import pyopencl
@@ -35,11 +36,6 @@ pyopencl.create_some_context = lambda interactive: context_of(device)
 with monitor.watch([monitor.Extent("memory", 0, 2**63, True)]):
     exec(open("example.py").read(), {})
 """
-
-
-def blocks(page, *languages):
-    found = re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE)
-    return [code for language, code in found if language in languages]
 
 
 def run(command, folder):
@@ -77,33 +73,45 @@ def test_every_route_of_integration(mlir_opt_22, mlir_opt_23, cpu, tmp_path):
     run([sys.executable, "-c", WITH_CPU_AS_GPU], tmp_path)
 
 
-def test_the_way_from_pytorch(cpu, tmp_path):
-    """A recorded export stands in for the first block, which needs PyTorch."""
+def test_the_way_from_a_module(cpu, tmp_path):
     shutil.copy(CASES / "pytorch" / "sequential_with_weights.mlir", tmp_path / "mlp.mlir")
     recorded = np.load(CASES / "pytorch" / "sequential_with_weights.npz")
     np.savez(tmp_path / "in.npz", arg0=recorded["arg0"])
     run_shell(
-        [code.replace("--trials 20", "--trials 1") for code in blocks("docs/pytorch.md", "sh")],
+        [code.replace("--trials 20", "--trials 1") for code in blocks("docs/modules.md", "sh")],
         tmp_path,
     )
-    run([sys.executable, "-c", blocks("docs/pytorch.md", "python")[1]], tmp_path)
+    run([sys.executable, "-c", *blocks("docs/modules.md", "python")], tmp_path)
     np.testing.assert_allclose(
         np.load(tmp_path / "out.npz")["result0"], recorded["result0"], atol=2e-3
     )
 
 
-def test_tuning_and_running(cpu, tmp_path):
-    run_shell(
-        [code.replace("--trials 6", "--trials 1") for code in blocks("docs/tuning.md", "sh")],
-        tmp_path,
-    )
-    for code in blocks("docs/tuning.md", "python") + blocks("docs/running.md", "python"):
+@pytest.mark.parametrize("name", ["tuning", "running", "parameters", "explain", "performance"])
+def test_a_guides_examples(cpu, tmp_path, name):
+    commands, programs = (blocks(f"docs/{name}.md", language) for language in ("sh", "python"))
+    assert commands or programs
+    if commands:
+        run_shell([code.replace("--trials 6", "--trials 1") for code in commands], tmp_path)
+    for code in programs:
         run([sys.executable, "-c", code.replace("trials=4", "trials=1")], tmp_path)
 
 
-def test_the_readmes_python(cpu, tmp_path):
-    for code in blocks("README.md", "python") + blocks("docs/model.md", "python"):
-        run([sys.executable, "-c", code], tmp_path)
+def test_the_job_in_the_docs_is_read(tmp_path):
+    shutil.copy(CASES / "pytorch" / "matmul.mlir", tmp_path / "model.mlir")
+    (path := tmp_path / "job.yaml").write_text(*blocks("docs/tuning.md", "yaml"))
+    assert len(read_job(path).entries) == 6
+
+
+def test_the_readmes_examples(cpu, tmp_path):
+    """Its PyTorch example is in torch/test_examples.py."""
+    shutil.copytree(ROOT / "payloads", tmp_path / "payloads")
+    run_shell([blocks("README.md", "sh")[-1].replace("--trials 20", "--trials 1")], tmp_path)
+    run([sys.executable, "-c", blocks("README.md", "python")[0]], tmp_path)
+
+
+def test_the_manual_stays_short():
+    assert sum(len(page.read_text().split()) for page in (ROOT / "docs").glob("*.md")) <= 13_300
 
 
 def test_ci_runs_the_readmes_test_command():
