@@ -193,3 +193,34 @@ def test_a_recording_is_shown_dumped_and_tuned(tmp_path):
     torch.testing.assert_close(y, model(x[:17]), atol=2e-3, rtol=2e-3)
     (graph,) = tuned.graphs.values()
     assert pins.items() <= graph.build.kernels[0].params.items()
+
+
+@pytest.mark.parametrize("is_resident", [False, True])
+@pytest.mark.parametrize("width", [3, 40, 64])
+def test_interleaved_views_are_both_changed_in_place(width, is_resident):
+    def scale(q, k):
+        q.mul_(2)
+        k.mul_(3)
+
+    fused = torch.ones(5, 3 * width)
+    fused = to_device(fused) if is_resident else fused
+    torch.compile(scale, backend="xeschedule", options={"fallback": False})(
+        *fused.split(width, -1)[:2]
+    )
+    assert fused.tolist() == [[2] * width + [3] * width + [1] * width] * 5
+
+
+def test_a_lazily_negated_tensor_is_read():
+    x = torch.tensor([1 + 2j, 3 - 4j]).conj().imag
+    assert torch.compile(lambda x: x * 2, backend="xeschedule")(x).tolist() == [-4, 8]
+
+
+@pytest.mark.parametrize("batch", [(1, 2), (2,)])
+def test_attention_is_one_kernel_when_every_size_may_change(batch):
+    attend = torch.nn.functional.scaled_dot_product_attention
+    options = {"fallback": False}
+    ours = torch.compile(lambda *x: attend(*x), backend="xeschedule", dynamic=True, options=options)
+    for tokens, size in ((20, 64), (37, 64), (37, 32)):
+        operands, before = [torch.randn(*batch, tokens, size).half() for _ in "qkv"], stats()
+        torch.testing.assert_close(ours(*operands), attend(*operands), atol=4e-3, rtol=4e-3)
+        assert stats().launches - before.launches <= 2  # The second checks the lengths.

@@ -131,7 +131,10 @@ def _problems(
             )
         own |= zip(names, sizes, strict=True)
     numbers = [*names, *(name for name, trait in traits.items() if type_of(trait) is int)]
-    lists = {name: own[name] for name in numbers if isinstance(own.get(name), list) and own[name]}
+    lists = {name: own[name] for name in numbers if isinstance(own.get(name), list)}
+    for name in lists:
+        if not lists[name]:
+            raise InputError(f"{where}the list for {name} is empty; give it a value")
     if math.prod(map(len, lists.values())) > MOST_PROBLEMS:
         raise InputError(f"{where}its lists make over {MOST_PROBLEMS} problems; shorten them")
     payloads = {}

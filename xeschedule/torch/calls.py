@@ -28,8 +28,8 @@ from xeschedule.runtime.devices import Device
 from xeschedule.runtime.resident import upload
 from xeschedule.runtime.runner import Runner
 from xeschedule.runtime.sizes import Sizes
-from xeschedule.targets import Target
-from xeschedule.torch.memory import bytes_of, is_resident, tensor_of
+from xeschedule.targets import BASE_ALIGNMENT, Target
+from xeschedule.torch.memory import bytes_of, is_resident, tensor_of, write_back
 from xeschedule.torch.recording import note_call
 
 
@@ -76,8 +76,11 @@ class CompiledSegment:
         for node, given, buffer in zip(
             self.segment.inputs, tensors, build.program.buffers.values(), strict=False
         ):
-            held.append(tensor := _laid_out(given, buffer, traced(node), values))
-            if is_resident(tensor, self.device):
+            held.append(tensor := _laid_out(given.resolve_neg(), buffer, traced(node), values))
+            # The runner would move an unaligned view whole, with the other views in its gaps.
+            has_gaps = buffer.strides is not None and buffer.access != "read"
+            is_awkward = has_gaps and tensor.data_ptr() % BASE_ALIGNMENT
+            if is_resident(tensor, self.device) and not is_awkward:
                 addresses[buffer.name] = tensor.data_ptr()
             else:
                 copies.append((buffer, tensor, array := upload(bytes_of(tensor), self.device)))
@@ -88,7 +91,7 @@ class CompiledSegment:
             runner.heap.wait()  # PyTorch may touch any of the tensors as soon as this returns.
         for buffer, tensor, array in copies:
             if buffer.access != "read":
-                bytes_of(tensor)[:] = array.shared()
+                write_back(tensor, array)
         outputs = enumerate(zip(self.segment.outputs, variant.orders, strict=True))
         return [
             tensor_of(results[f"result{n}"], traced(x).dtype, order) for n, (x, order) in outputs

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 from torch import fx
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch._aot_autograd.utils import make_boxed_func
@@ -73,11 +74,21 @@ def backend(
         _report([f"{op}: {reason}" for op, reason in reasons.items()], chosen["fallback"])
         return make_boxed_func(host.forward)
 
+    _fix_head_sizes(module)
     return aot_autograd(
         fw_compiler=compile_graph,
         decompositions=decompositions(),
         keep_inference_input_mutations=True,
     )(module, example_inputs)
+
+
+def _fix_head_sizes(module: fx.GraphModule) -> None:
+    """A kernel is written for one. Reading a size makes PyTorch compile again if it changes."""
+    attention = torch.nn.functional.scaled_dot_product_attention
+    for node in module.graph.find_nodes(op="call_function", target=attention):
+        named = (node.kwargs.get(name) for name in ("query", "key", "value"))
+        for operand in (*node.args[:3], *filter(None, named)):
+            int(operand.meta["example_value"].shape[-1])
 
 
 def _report(fallbacks: Sequence[str], are_allowed: bool) -> None:

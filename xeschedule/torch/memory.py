@@ -11,6 +11,7 @@ from typing import TypeVar
 
 import numpy as np
 import torch
+from numpy.lib.stride_tricks import as_strided
 
 from xeschedule.errors import InputError
 from xeschedule.runtime.devices import Device, select_device
@@ -58,6 +59,14 @@ def bytes_of(tensor: torch.Tensor) -> np.ndarray:
     steps = zip(tensor.shape, tensor.stride(), strict=True)
     extent = 1 + sum((size - 1) * stride for size, stride in steps)
     return tensor.detach().as_strided([extent], [1]).view(torch.uint8).numpy()
+
+
+def write_back(tensor: torch.Tensor, array: DeviceArray) -> None:
+    """From a copy of `bytes_of(tensor)`. What lies between its elements may have changed since."""
+    item = tensor.element_size()
+    layout = (*tensor.shape, item), (*(item * stride for stride in tensor.stride()), 1)
+    own, changed = (as_strided(each, *layout) for each in (bytes_of(tensor), array.shared()))
+    own[...] = changed
 
 
 def tensor_of(array: DeviceArray, dtype: torch.dtype, order: Sequence[int]) -> torch.Tensor:

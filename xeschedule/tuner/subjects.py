@@ -160,7 +160,7 @@ def _merged(equals: Sequence[Subject]) -> Subject:
     names = list(dict.fromkeys(each.name for each in equals if each.name))
     return replace(
         equals[0],
-        name=", ".join(names) if len(names) < 4 else f"{names[0]} and {len(names) - 1} like it",
+        name=", ".join(names) if len(names) < 4 else f"{names[0]} and {len(names) - 1} more",
         starts=tuple(dict.fromkeys(Params(start) for each in equals for start in each.starts)),
         launches=sum(each.launches for each in equals),
     )

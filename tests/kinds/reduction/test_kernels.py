@@ -135,6 +135,16 @@ def test_stock_llvm_23_takes_the_schedule_through_xegpu(mlir_opt_23, tmp_path, p
     assert_close(problem, session.download(["y"])["y"], inputs)
 
 
+def test_a_module_of_one_row_has_a_schedule_too(mlir_opt_23, tmp_path):
+    problem, path = xs.RMSNorm(1, 1024), tmp_path / "row.mlir"
+    path.write_text(str(xs.build_payload(problem)))
+    text, program = apply_stock(tmp_path, 23, [path], "xegpu-wg"), load_payload(problem).program
+    session, inputs = cpu_session(program), inputs_of(problem)
+    session.upload(inputs)
+    session.launch(session.load(stock_llvm.lower(text, list(program.buffers))))
+    assert_close(problem, session.download(["y"])["y"], inputs)
+
+
 SOFTMAX = """
 !M = memref<8x64xf32> !T = tensor<8x64xf32>
 func.func @f(%x: !M, %y: !M) {
@@ -166,7 +176,7 @@ def test_stock_llvm_23_takes_linalg_softmax_to_the_last_stage(mlir_opt_23, tmp_p
         ("run --sizes 4 4 --set auto_row_lanes=48", "(try 32 or 64)"),
         ("run --sizes 4 4 --set auto_row_lanes=32 --set auto_wg_rows=2", "try auto_wg_rows=1"),
         ("emit --sizes 8 64 --schedule", "write it for LLVM 23"),
-        ("emit --sizes 8 100 --schedule --llvm 23", "do not divide rows of 100"),
+        ("emit --sizes 8 100 --schedule --llvm 23", "rows of 100 are no multiple of 16"),
     ],
 )
 def test_an_error_names_the_way_out(words, message):

@@ -17,6 +17,7 @@ from xeschedule.kinds.reduction.rules import MOST_HELD
 from xeschedule.mlir_support import children, find, in_context
 from xeschedule.params.record import Params
 from xeschedule.payloads.payload import Payload
+from xeschedule.program.dtypes import ITEM_BYTES
 from xeschedule.program.shapes import static
 from xeschedule.program.spec import KernelSpec
 from xeschedule.program.surfaces import is_surface
@@ -53,7 +54,7 @@ from xeschedule.schedule.steps import (
 )
 from xeschedule.schedule.symbols import symbols_of
 from xeschedule.schedule.tile_layout import TileLayout
-from xeschedule.targets import LANES, Target
+from xeschedule.targets import LANES, MIN_WIDTH, Target
 
 _LINALG = ("linalg.generic", "linalg.fill")
 _MOVES = ("linalg.yield", "arith.constant", "arith.extf", "arith.truncf")
@@ -167,19 +168,25 @@ def plan_for_payload(
 
 def _obstacles(spec: KernelSpec, params: Params, plan: TilePlan) -> Iterator[Obstacle]:
     rows = rows_of(spec)
-    if len(rows.axes) != 1 or not rows.column or not all(each.is_dense for each in spec.views):
-        yield "anything but the rows of a dense matrix, to rows as long", "initial", ""
+    if len(spec.stores) > 1 or not rows.column:
+        yield "a reduction with several results or with one value for each row", "initial", ""
+    if len(rows.axes) > 1 or not all(each.is_dense for each in spec.views):
+        yield "rows that are not those of one dense matrix", "initial", ""
+    if static(rows.length) % LANES:
+        yield f"a ragged size (rows of {rows.length} are no multiple of {LANES})", "initial", ""
+    width = static(rows.length) * min(ITEM_BYTES[view.dtype] for view in spec.views)
+    matrices = (view for view in spec.views if len(view.shape) > 1)
+    if not all(map(is_surface, matrices)) or width < MIN_WIDTH:
+        yield f"rows of {rows.length}, which 2-D block loads cannot address", "initial", ""
     for key, wanted in (("auto_row_lanes", LANES), ("auto_row_parts", 1)):
         if params[key] != wanted:
             yield f"{key}={params[key]}", "initial", f"set it to {wanted}"
     if static(rows.count) % params.wg_rows:
         what = f"a ragged size (auto_wg_rows={params.wg_rows} does not divide {rows.count} rows)"
         yield what, "initial", "choose tiles that divide the sizes"
-    if static(rows.length) % (step := plan.columns if plan.loops else LANES):
-        what = f"a ragged size ({step} columns do not divide rows of {rows.length})"
+    if plan.loops and static(rows.length) % plan.columns:
+        what = f"a ragged size ({plan.columns} columns do not divide rows of {rows.length})"
         yield what, "initial", "choose tiles that divide the sizes"
-    if not all(is_surface(view) for view in spec.views if len(view.shape) > 1):
-        yield f"rows of {rows.length}, which 2-D block loads cannot address,", "initial", ""
     if plan.llvm != 23:
         yield "a reduction along rows", "xegpu-initial", "write it for LLVM 23 (--llvm 23)"
 

@@ -164,8 +164,10 @@ def _attention(
     scale: float | None = None,
 ) -> list[Node | None]:
     """It has no log-sum-exp, which only the gradient needs."""
-    if dropout_p or (scale is None and not isinstance(q.shape[-1], int)):
-        raise UnsupportedError("it has dropout, or a head size that changes")
+    if dropout_p:
+        raise UnsupportedError("it has dropout")
+    if scale is None and not isinstance(q.shape[-1], int):
+        raise UnsupportedError("its head size may change; mark it with torch._dynamo.mark_static")
     lengths = as_expr(k.shape[-2]), as_expr(v.shape[-2])
     call.graph.require(compare("eq", *lengths), "attention needs as many values as keys")
     mask, diagonal = attn_mask.node if attn_mask else None, 0 if is_causal else None

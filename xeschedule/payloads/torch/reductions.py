@@ -25,6 +25,8 @@ LONGEST_PLAIN_SCAN = 4096
 
 def combined(name: str, axes: Sequence[Axis], term: Expr, dtype: torch.dtype) -> Expr:
     """The sum, prod, max or min of a term of `dtype` along some axes."""
+    if name == "any":
+        return reduce("arith.ori", axes, term, scalar(False, dtype))
     if dtype.is_floating_point:
         options = {"max": ("maximumf", -math.inf), "min": ("minimumf", math.inf)}
         options |= {"sum": ("addf", 0), "prod": ("mulf", 1)}
@@ -92,11 +94,11 @@ lowers("amin", "min.default")(functools.partial(_reduction, "min"))
 @lowers("any")
 def _any(call: Call, x: Tensor, dim: Dimensions = None, keepdim: bool = False) -> Node:
     def term(at: Sequence[Index]) -> Expr:
-        return cast(x.at(at, torch.bool), torch.bool, call.wide)
+        return x.at(at, torch.bool)
 
     if dim == []:  # Here that means no dimension, and for the other ops all of them.
-        return call.result(lambda *at: term(at), call.wide)
-    return _result(call, Rows(x, dim).reduce("max", term, call.wide))
+        return call.result(lambda *at: term(at), torch.bool)
+    return _result(call, Rows(x, dim).reduce("any", term, torch.bool))
 
 
 @lowers("mean.default", "mean.dim")

@@ -118,7 +118,7 @@ def watch(extents: Sequence[Extent], trace: list[Message] | None = None) -> Iter
     if state["broken"]:
         fault = state["fault"][()]
         rules = [rule for bit, rule in enumerate(RULES.values()) if fault["broken"] >> bit & 1]
-        lines = [f"a block message broke a rule: {rule}" for rule in rules]
+        lines = [f"a 2-D block access broke a rule: {rule}" for rule in rules]
         raise WrongResultError("\n".join([*lines, f"  it was the {_decode(fault, extents)}"]))
     if trace is not None:
         if state["traced"] > len(records):

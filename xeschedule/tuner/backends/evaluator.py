@@ -177,5 +177,5 @@ class CompilingEvaluator(Evaluator):
         )
 
     def spilled(self, witness: str, size: float, params: Params) -> Evaluation:
-        detail = f"{witness} reports {size} bytes of scratch memory"
+        detail = f"{witness} reports {size} bytes of spills"
         return Evaluation("spill", detail=detail, reproduce=self.subject.command("explain", params))
