@@ -10,7 +10,7 @@ import heapq
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 
-from xeschedule.payloads.graph import Computed, Data, Input, Node
+from xeschedule.payloads.graph import MOST_SOURCES, Computed, Data, Input, Node
 from xeschedule.program.dtypes import ITEM_BYTES
 from xeschedule.program.expr import Expr, collect, post_order, substitute_all, walk
 from xeschedule.program.indices import Axis, product
@@ -45,6 +45,7 @@ class Fusion:
                 claimed.update(inside, [last])
                 self.stored.add(last)
         self._store_shared(claimed)
+        self._store_crowded()
 
     def is_folded(self, node: Node) -> bool:
         """Whether it is worked out at compile time. A constant is never made much larger."""
@@ -116,6 +117,21 @@ class Fusion:
                 ops[root] += cost
                 for load in _loads_at(node, indices):
                     uses[load.source].add((root, load.operands))
+
+    def _store_crowded(self) -> None:
+        """Store the operands with the most sources, until a kernel has few enough arguments."""
+        behind: dict[Node, set[Node]] = {}
+
+        def sources(node: Node) -> set[Node]:
+            return behind[node] if node in behind and node not in self.stored else {node}
+
+        for node in filter(lambda node: not self.is_folded(node), self._computed()):
+            for operand in sorted(node.sources, key=lambda each: -len(sources(each))):
+                if len(sources(operand)) == 1:
+                    break
+                if len(set().union(*map(sources, node.sources))) > MOST_SOURCES:
+                    self.stored.add(operand)
+            behind[node] = set().union(*map(sources, node.sources))
 
 
 def _bytes(node: Node) -> int:

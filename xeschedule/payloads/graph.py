@@ -23,6 +23,7 @@ from xeschedule.program.ops import Op, arith, compare, unwidened
 from xeschedule.program.shapes import Shape, axes_of, clamp, delinearize, linearize, shape_of
 
 STATUS = "status"
+MOST_SOURCES = 16  # that are fused into one kernel, whose arguments may take only 2 kB
 _MOST_RECOMPUTED = 16  # ops, in a function of indices that each of its users computes for itself
 _PASSED = Constant(2**31 - 1, "i32")
 _serials = itertools.count()
@@ -147,6 +148,9 @@ def reshape(node: Node, shape: Sequence[Size]) -> Node:
 def concatenate(pieces: Sequence[Node], dimension: int) -> Node:
     if len(pieces) == 1:
         return pieces[0]
+    if len(set(pieces)) > MOST_SOURCES:
+        runs = (pieces[at : at + MOST_SOURCES] for at in range(0, len(pieces), MOST_SOURCES))
+        return concatenate([concatenate(run, dimension) for run in runs], dimension)
     starts = list(itertools.accumulate((each.shape[dimension] for each in pieces), initial=0))
     axes = axes_of((*pieces[0].shape[:dimension], starts[-1], *pieces[0].shape[dimension + 1 :]))
 

@@ -18,6 +18,8 @@ from xeschedule.program.loops import Load
 from xeschedule.program.program import Program
 from xeschedule.program.spec import Dispatch
 
+MOST_VIEWS = 48  # A kernel takes at most 255 arguments, and a flat memref is five of them.
+
 
 class Matcher(Protocol):
     def match(self, root: Computed, planner: Planner) -> Match | None: ...
@@ -43,6 +45,11 @@ def _matches(planner: Planner, kinds: Sequence[Matcher], before: Decisions) -> l
             continue
         assert isinstance(root, Computed)
         match = next(filter(None, (kind.match(root, planner) for kind in kinds)), None)
+        if match and len(match.dispatch.buffers) > MOST_VIEWS:
+            raise UnsupportedError(
+                f"one op uses {len(match.dispatch.buffers)} arrays, and a kernel's arguments hold "
+                f"{MOST_VIEWS}; split it into several ops"
+            )
         if match:
             matches.append(match)
         elif planner.decisions.detached == before.detached:

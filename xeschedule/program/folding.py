@@ -112,7 +112,7 @@ _FUNCTIONS: dict[str, Callable[..., Array]] = {
     "math.erf": np.vectorize(math.erf),
     "math.erfc": np.vectorize(math.erfc),
     "math.fma": lambda a, b, c: a * b + c,
-    "math.fpowi": np.power,
+    "math.fpowi": lambda x, n: np.copysign(abs(x) ** n, np.where(n & 1, x, 1)),
     "math.powf": np.power,
     "math.round": _round_half_away,
     "math.roundeven": np.rint,

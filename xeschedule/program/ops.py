@@ -35,7 +35,7 @@ _ON_INDICES: dict[str, Callable[..., Index]] = {
     "arith.muli": operator.mul,
     "arith.minsi": least,
     "arith.maxsi": most,
-    **dict.fromkeys(("arith.index_cast", "arith.extsi", "arith.trunci"), operator.pos),
+    **{f"arith.{name}": operator.pos for name in ("index_cast", "extsi", "trunci")},
 }
 _ON_NATURALS: dict[str, Callable[..., Index]] = {
     **dict.fromkeys(("arith.divsi", "arith.divui", "arith.floordivsi"), operator.floordiv),

@@ -179,6 +179,7 @@ def test_an_integer_sum_is_scaled_in_its_epilogue():
         ("--weights u4 --dtype f32", "an A of f16 or bf16"),
         ("--weights u4 --set auto_k=32", "auto_k=32 is not a multiple of 64"),
         ("--dtype i8 --transpose-a --set auto_copy_a=0", "needs auto_copy_a=1"),
+        ("--sizes 8 32 97 --weights i8 --target pvc", "pad K with zeros, or store B as NxK"),
         ("--dtype f32 --schedule", "a matmul of f32 beyond bufferized"),
         ("--weights i8 --schedule --stop-at tiled", "quantized weights"),
     ],

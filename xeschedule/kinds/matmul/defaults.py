@@ -11,6 +11,7 @@ from xeschedule.kinds.matmul.builders import program_of
 from xeschedule.kinds.matmul.contraction import contraction_of
 from xeschedule.kinds.matmul.cost import MEASURED_TILE, estimate_table, instruction_table
 from xeschedule.kinds.matmul.epilogue_cost import EpilogueCost
+from xeschedule.kinds.matmul.formats import require_loadable
 from xeschedule.kinds.matmul.problem import Matmul
 from xeschedule.kinds.matmul.space import completions
 from xeschedule.kinds.matmul.table import k_steps, live_registers, subgroups, workgroups
@@ -47,6 +48,7 @@ def choose(
     With `stock`, tiles that a stock LLVM can lower are worth any amount of speed.
     Without `epilogue`, it is the problem's own.
     """
+    require_loadable(problem, target)
     epilogue = epilogue or contraction_of(program_of(problem).dispatches[0].spec).epilogue_cost
     return _choose(problem, epilogue, target, tuple(given.items()), strict, stock)
 

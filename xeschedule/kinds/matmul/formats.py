@@ -6,9 +6,10 @@ distributes only 16-bit operands well, so `rewrites/operands.py` converts the ot
 
 from __future__ import annotations
 
+from xeschedule.errors import UnsupportedError
 from xeschedule.kinds.matmul.problem import WEIGHT_BITS, Matmul
 from xeschedule.program.dtypes import ITEM_BYTES
-from xeschedule.targets import DPAS_K, LINE_BYTES
+from xeschedule.targets import DPAS_K, LINE_BYTES, Target
 
 OPERAND_BYTES = 32  # along K, in one lane's part of a DPAS operand
 
@@ -56,3 +57,13 @@ def piece_length(problem: Matmul) -> int:
     if problem.dtype == "f32" and not problem.precision:
         return 32
     return 4 if problem.weights else 1
+
+
+def require_loadable(problem: Matmul, target: Target) -> None:
+    """PVC is reported to corrupt a VNNI load's last rows, and bytes have no other load here."""
+    size = bits(problem, "b")
+    if target.chip == "pvc" and size < 16 and not problem.transpose_b and problem.k * size % 32:
+        raise UnsupportedError(
+            f"on PVC, a B of {size} bits that is stored KxN needs K to be a multiple of "
+            f"{32 // size}; pad K with zeros, or store B as NxK"
+        )

@@ -94,7 +94,11 @@ def _high_half(a: Expr, b: Expr, signed: bool) -> Expr:
         return arith("addi", arith("muli", x, y), z)
 
     (a0, a1), (b0, b1) = halves(a), halves(b)
-    middle, carry = halves(multiply_add(a1, b0, shifted(arith("muli", a0, b0), 32)))
+    # The high half of a0 * b0, by way of the whole product. LLVM would recognize the usual long
+    # multiplication, and make it one of 128 bits, which SPIR-V lacks.
+    crossed = multiply_add(a1, b0, arith("muli", a0, b1))
+    lowest = halves(arith("subi", shifted(arith("muli", a, b), 32), crossed))[0]
+    middle, carry = halves(multiply_add(a1, b0, lowest))
     high = arith("addi", multiply_add(a1, b1, carry), shifted(multiply_add(a0, b1, middle), 32))
     for x, y in ((a, b), (b, a)) if signed else ():
         high = arith("subi", high, arith("andi", shifted(x, 63, "shrsi"), y))

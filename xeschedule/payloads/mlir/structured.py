@@ -15,6 +15,7 @@ from xeschedule.errors import InputError, UnsupportedError
 from xeschedule.mlir_support import body_of
 from xeschedule.payloads.graph import Computed, Data, Node, computed
 from xeschedule.payloads.mlir import advice
+from xeschedule.payloads.mlir.argmax import in_any_order
 from xeschedule.payloads.mlir.refusal import name_of
 from xeschedule.payloads.mlir.tracer import Tracer, by_name
 from xeschedule.payloads.mlir.types import dtype_of, integer, integers, mapped, shape_of_type
@@ -172,7 +173,7 @@ def _final(visits: _Visits, inits: Sequence[Expr], updates: Sequence[Expr], n: i
         total = reduce("arith.addf", visits.reduced, term, convert(inits[n], term.dtype))
         return convert(total, inits[n].dtype)
     steps = [arith("select", visits.hits, *pair) for pair in zip(updates, carries, strict=True)]
-    return fold(visits.reduced, inits, steps, n)
+    return in_any_order(fold(visits.reduced, inits, steps, n), visits.axes)
 
 
 def _summand(update: Expr, total: Carry) -> Expr | None:

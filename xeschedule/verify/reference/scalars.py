@@ -57,7 +57,8 @@ EXACT: dict[str, Function] = {
 INEXACT: dict[str, Function] = {
     "arith.divf": np.divide,
     "math.powf": np.power,
-    "math.fpowi": np.power,
+    # As a float, a large exponent would lose its parity.
+    "math.fpowi": lambda x, n: np.where(np.signbit(x) & (n % 2 == 1), -1, 1) * abs(x) ** n,
     "math.rsqrt": lambda x: 1 / np.sqrt(x),
     "math.fma": lambda x, y, z: x * y + z,
     "math.erf": _each(math.erf),

@@ -9,7 +9,6 @@ from __future__ import annotations
 from mlir import ir
 from mlir.dialects import vector
 
-from xeschedule.errors import UnsupportedError
 from xeschedule.kinds.matmul import formats
 from xeschedule.kinds.matmul.schedule.plan import MatmulPlan
 from xeschedule.mlir_support import attributes_of, element_type, find
@@ -20,13 +19,8 @@ from xeschedule.schedule.plan import rewrite
 def avoid_odd_vnni_loads(module: ir.Module, plan: MatmulPlan) -> None:
     """A plain load gives each lane the same bytes, which Intel's compiler then packs by moves."""
     problem, size = plan.problem, formats.bits(plan.problem, "b")
-    if plan.chip != "pvc" or (problem.transpose_b and size != 16) or problem.k * size % 32 == 0:
+    if plan.chip != "pvc" or size != 16 or problem.k % 2 == 0:
         return
-    if size < 16:
-        raise UnsupportedError(
-            f"on PVC, a B of {size} bits that is stored KxN needs K to be a multiple of "
-            f"{32 // size}; pad K with zeros, or store B as NxK"
-        )
     for load in find(module, "xevm.blockload2d"):
         if load.attributes["pack_register"].value:
             halves = ir.VectorType.get([2 * load.result.type.shape[0]], element_type("i16"))
