@@ -5,6 +5,7 @@
 Needs `scripts/fetch_tools.py intel mlir-23`. These are counts for bmg-g21, not times on a GPU.
 """
 
+import contextlib
 import re
 import sys
 from pathlib import Path
@@ -29,6 +30,9 @@ PROBLEMS = [
     for queries, keys, dtype, causal in (
         (4096, 4096, "f16", False),
         (4000, 4000, "bf16", True),
+        (3424, 3424, "bf16", False),
+        (4096, 4096, "f16", True),
+        (4114, 4114, "f16", False),
         (1, 32768, "bf16", True),
     )
 ]
@@ -51,7 +55,8 @@ def count(problem):
     ours = build_native(build_program(program, [params], TARGET).kernels[0].launch, TARGET).stats
     stock = None
     if problem.head_dim == 128 and params.split_keys == 1:
-        stock = build_native(stock_launch(problem, dict(params)), TARGET).stats
+        with contextlib.suppress(RuntimeError):  # It cannot lower every loop over a ragged edge.
+            stock = build_native(stock_launch(problem, dict(params)), TARGET).stats
     both = list(filter(None, (ours, stock)))
     print(
         f"| {problem} | {params.wg_queries}, {params.sg_queries}, {params.key_step} "
@@ -80,7 +85,7 @@ def main():
     # Decoding waits for memory, and its subgroups have half the rows for each load.
     pairs = [pair for p, pair in counts.items() if p.head_dim == 128 and p.queries > 1]
     other = max(ours.other_per_dpas + ours.messages_per_dpas for ours, _ in pairs)
-    ratio = max(ours.other_per_dpas / stock.other_per_dpas for ours, stock in pairs)
+    ratio = max(ours.other_per_dpas / stock.other_per_dpas for ours, stock in pairs if stock)
     kernels = kernels_of_a_block()
     checks = {
         "no spills": not any(ours.scratch_bytes for ours, _ in counts.values()),

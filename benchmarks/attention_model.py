@@ -49,7 +49,7 @@ def defaults(shapes, coefficients):
 
 def stacked(shapes):
     """One shape of arrays, so that the model takes every row at once."""
-    return Shape(*np.array([dataclasses.astuple(each) for each in shapes]).T)
+    return Shape(*map(np.array, zip(*map(dataclasses.astuple, shapes), strict=True)))
 
 
 def fit(shapes, params, seconds):

@@ -123,7 +123,7 @@ def test_every_shipped_job(job, folder, monkeypatch):
         ("problems: [{sizes: [8, 16, 16], bais: true}]", "did you mean bias"),
         ("problems: [{sizes: [8, 16, 16], name: [a]}]", "name must be text"),
         ("problems: [{sizes: [[8, 0], 16, 16]}]", "problem 1: m must be"),
-        ("problems: [{sizes: [[], 16, 16]}]", "problem 1: m must be"),
+        ("problems: [{sizes: [[], 16, 16]}]", "problem 1: the list for m is empty"),
         (f"- sizes: {[list(range(1, 12))] * 3}", "over 1000 problems"),
         ("- {op: attention, sizes: [8, 8, 64], params: {auto_load_a_d0: 32}}", "is for matmul"),
         ("- {sizes: [8, 16, 32], start_from: {auto_k: 24}}", "cannot start"),

@@ -11,7 +11,7 @@ from xeschedule.params.record import Params
 from xeschedule.program.shapes import static
 from xeschedule.program.spec import KernelSpec
 from xeschedule.schedule.plan import Gap, Plan
-from xeschedule.targets import DPAS_K, DPAS_N
+from xeschedule.targets import DPAS_K, DPAS_N, LANES
 
 MOST_EDGE_KEYS = 32  # A mask takes registers, and a short step follows the diagonal more closely.
 
@@ -37,6 +37,8 @@ class AttentionPlan(Plan):
     @property
     def edge_step(self) -> int:
         """The keys of one step where some may be hidden."""
+        if self.params.sg_queries * self.columns // LANES > self.params.grf // 3:
+            return DPAS_K  # The output takes too many registers for a longer one.
         return min(self.params.key_step, MOST_EDGE_KEYS)
 
 

@@ -115,7 +115,11 @@ def wanted_registers(shape: Shape, p: Mapping[str, Any]) -> Any:
     masks = scores * np.minimum(shape.score_loads, 2) + np.where(shape.score_ops, LANES, 0)
     rounded = np.maximum(0, scores - 64) // 2  # Beyond 64, the spare ones do not hold the weights.
     statistics = np.where(p["split_keys"] > 1, p["sg_queries"], 0)  # more columns of the output
-    return live_registers(shape, p) + masks + statistics + rounded + SPARE_REGISTERS
+    # Weights are rounded to f16 late, which leaves no room for a second loop's values.
+    has_edge = (shape.first_visible < shape.keys) | (shape.keys % p["key_step"] > 0)
+    spare = SPARE_REGISTERS + LANES * (has_edge & (shape.dtype == "f16"))
+    spare = spare + LANES * (shape.depth > 128)  # for the loads of a wide Q
+    return live_registers(shape, p) + masks + statistics + rounded + spare
 
 
 def keeps_queries(shape: Shape, p: Mapping[str, Any]) -> Any:

@@ -29,6 +29,7 @@ class Shape:
     score_ops: int  # for each score, beyond a scale and a causal mask
     score_loads: int  # that differ from row to row
     bytes_moved: int
+    dtype: str
 
     @property
     def flops(self) -> float:
@@ -59,6 +60,7 @@ def shape_of_attention(spec: KernelSpec) -> Shape:
         score_ops=sum(8 if op.name.startswith("math.") else 1 for op in ops),
         score_loads=sum(load.free >= per_score for load in collect(Load, score)),
         bytes_moved=spec.bytes_moved,
+        dtype=form.v.dtype,
     )
 
 
