@@ -126,7 +126,9 @@ def test_any_dlpack_exporter_is_taken(linear, arrays):
 
 
 def test_torch_tensors_and_parameters_are_taken(linear, arrays):
-    torch = pytest.importorskip("torch")
+    pytest.importorskip("torch.nn")  # Without PyTorch, `torch` is our folder of its tests.
+    import torch
+
     a, b, c = (torch.tensor(each.astype("f4")) for each in arrays)
     weight = torch.nn.Parameter(b.T.contiguous().bfloat16().T)
     negated = torch.complex(c, -c).conj().imag

@@ -9,6 +9,7 @@ import os
 import shutil
 import stat
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from outputs_support import file_size_limit, files_in
@@ -78,8 +79,13 @@ def test_a_save_that_stops_at_any_step_leaves_one_whole_build(save, tmp_path, wi
     for step in itertools.count():  # noqa: B007
         old, calls = save("old", with_source[0], folder), itertools.count()
         with pytest.MonkeyPatch.context() as patch:
-            for name in ("fsync", "link", "symlink", "replace"):
-                patch.setattr(os, name, failing(getattr(os, name)))
+            for owner, name in (
+                (os, "fsync"),
+                (os, "link"),
+                (Path, "symlink_to"),
+                (Path, "replace"),
+            ):
+                patch.setattr(owner, name, failing(getattr(owner, name)))
             try:
                 save("new", with_source[1], folder)
                 break
@@ -97,7 +103,7 @@ def test_a_file_system_without_links_takes_a_build(save, tmp_path, monkeypatch):
 
     new = save("new", source=False)
     save("old")
-    monkeypatch.setattr(os, "symlink", refuse)
+    monkeypatch.setattr(Path, "symlink_to", refuse)
     assert save("new", source=False) == new
 
 
