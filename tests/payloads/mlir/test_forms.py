@@ -93,8 +93,8 @@ def test_a_generic_matmul_in_any_order_and_at_any_size(data):
           }} -> {C}
           return %r : {C}
         }}""")
-    # Tiny matrices that share an operand are joined into one, along which `e` may have no stride.
-    assert len(program.dispatches) <= (2 if extra and "" in batches else 1)
+    # Tiny matrices that share an operand are joined into one, which may take a copy or an add.
+    assert len(program.dispatches) <= (3 if "" in batches else 1)
     assert_computes(
         simulate,
         program,
