@@ -32,11 +32,8 @@ def compile(
     `device` is "gpu" or "cpu"; by default it is a GPU when there is one. With `precision`
     "tf32", matmuls of f32 use the matrix engines.
     """
-    request, chip, payload = (
-        Request.of(params),
-        get_target(target),
-        load_payload(problem, function, precision),
-    )
+    request, chip = Request.of(params), get_target(target)
+    payload = load_payload(problem, function, precision)
     chosen = choose_for_program(payload.program, chip, request)
     specs = dict.fromkeys(each.spec for each in payload.program.dispatches)
     title = "; ".join(kind_of(spec).describe(spec) for spec in specs)

@@ -44,11 +44,8 @@ def lower(
             )
     if binary and position(stop_at) != len(STAGE_NAMES) - 1:
         raise InputError(f"binary=True needs stop_at='final', not {stop_at!r}")
-    request, chip, loaded = (
-        Request.of(params),
-        get_target(target),
-        load_payload(payload, function, precision),
-    )
+    request, chip = Request.of(params), get_target(target)
+    loaded = load_payload(payload, function, precision)
     chosen = choose_for_program(loaded.program, chip, request)
     lowered = lower_payload(loaded, chosen, chip, stop_at, hooks)
     if binary:

@@ -112,9 +112,8 @@ class Subject:
         if len(payload.program.dispatches) > 1 or not (payload.path and payload.path.is_file()):
             with contextlib.suppress(UnsupportedError), new_context():  # if it has no plain form
                 text = str(self.kind.build(self.spec, None, "payload"))
-                with naming(
-                    path := cache_folder() / "reproducers" / f"{self.spec.digest[:16]}.mlir"
-                ):
+                path = cache_folder() / "reproducers" / f"{self.spec.digest[:16]}.mlir"
+                with naming(path):
                     path.parent.mkdir(parents=True, exist_ok=True)
                 write_file(path, text.encode())
                 return [str(path), *flags]

@@ -12,7 +12,7 @@ from xeschedule.insight.conversions import Conversion
 from xeschedule.insight.layouts import kernels
 from xeschedule.isolation.workers import Failure, Worker
 from xeschedule.program.dtypes import numpy_type
-from xeschedule.program.shapes import static
+from xeschedule.program.shapes import static_shape
 from xeschedule.runtime.devices import Device
 from xeschedule.runtime.session import Session
 from xeschedule.verify.timing import time_kernels
@@ -71,8 +71,8 @@ def check_copy(session: Session, launch: Launch, conversion: Conversion) -> None
     """Raises WrongResultError unless random bits come through. The CPU copies two of the tiles."""
     buffer, type = session.program.buffers[kernels.INPUT], numpy_type(conversion.dtype)
     bits = np.dtype(f"u{type.itemsize}")
+    shape = static_shape(buffer.shape)
     # Finite, and never the zero that the output starts as.
-    shape = [static(size) for size in buffer.shape]
     data = np.random.default_rng(0).integers(1, 7 << (8 * bits.itemsize - 4), shape, bits)
     session.upload({kernels.INPUT: data.view(type)})
     expected, groups = data, None

@@ -5,8 +5,7 @@ from __future__ import annotations
 from xeschedule.kinds.matmul.contraction import KIND, contraction_of
 from xeschedule.program.buffers import Buffer
 from xeschedule.program.expr import substitute
-from xeschedule.program.indices import Axis
-from xeschedule.program.loops import Load
+from xeschedule.program.loops import Load, axes_in
 from xeschedule.program.program import Program
 from xeschedule.program.shapes import shape_of, static
 from xeschedule.program.spec import Dispatch, KernelSpec, Operand, View
@@ -16,7 +15,7 @@ from xeschedule.program.surfaces import least_pitch
 def with_copy_of_a(spec: KernelSpec) -> Program:
     """As `Kind.expand` gives it."""
     a = contraction_of(spec).a
-    *batch, k, m = (axis for axis in a.indices if isinstance(axis, Axis))
+    *batch, k, m = axes_in(a.operands)
     axes = [*batch, m, k]
     copy = Buffer("copy", shape_of(axes), a.dtype, "scratch")
     columns = static(k.size)

@@ -24,7 +24,7 @@ LONGEST_PLAIN_SCAN = 4096
 
 
 def combined(name: str, axes: Sequence[Axis], term: Expr, dtype: torch.dtype) -> Expr:
-    """The sum, prod, max or min of a term of `dtype` along some axes."""
+    """The sum, prod, max, min or any of a term of `dtype` along some axes."""
     if name == "any":
         return reduce("arith.ori", axes, term, scalar(False, dtype))
     if dtype.is_floating_point:

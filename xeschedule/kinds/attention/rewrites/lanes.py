@@ -143,14 +143,17 @@ class _Distribution:
 
     def make(self, op: ir.Operation, value: ir.Value, at: Piece) -> ir.Value:
         element, (along, start) = value.type.element_type, at[0]
-        is_statistic = str(element) == "f32" and (len(at) == 1 or _is_of_statistics(op))
         if op.name == "arith.constant":
             splat = {"value": op.attributes["value"].get_splat_value()}
             return ir.Operation.create(op.name, [element], [], splat).result
         if op.name == "vector.broadcast":
             source = op.operands[0]
             return self.piece(source, at[len(at) - source.type.rank :] if is_vector(source) else ())
-        if is_statistic and along is Along.ROWS:
+        if (
+            along is Along.ROWS
+            and str(element) == "f32"
+            and (len(at) == 1 or _is_of_statistics(op))
+        ):
             columns = [(Along.COLUMNS, 0) for _ in at[1:]]
             packed = self.piece(value, ((Along.ROW_LANES, start - start % LANES), *columns))
             return from_elements([from_lane(packed, start % LANES + n) for n in range(DPAS_M)])

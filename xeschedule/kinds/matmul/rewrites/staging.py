@@ -54,12 +54,12 @@ def stage_a(module: ir.Module, plan: MatmulPlan) -> None:
         stage = _Stage(loop, loads[0], plan)
         stage.store(stage.load(index_constant(0)), i32(0))
         barrier()
-        # This is 0. The back end would give a constant address the type of the whole array, for
-        # which Intel's compiler has no block read.
-        unknown = arith.divui(subgroup_id(), i32(max(MAX_SUBGROUPS.values())))
         offsets = [stage.offset_of(load) for load in loads]
         if plan.params.grid[0] == 1:
-            offsets = [arith.addi(each, unknown) for each in offsets]
+            # These offsets are constants. The back end would give such an address the type of the
+            # whole array, for which Intel's compiler has no block read.
+            opaque_zero = arith.divui(subgroup_id(), i32(max(MAX_SUBGROUPS.values())))
+            offsets = [arith.addi(each, opaque_zero) for each in offsets]
     with ir.InsertionPoint.at_block_begin(body_of(loop)):
         step = digit(to_i32(counter(loop)), plan.params.k, 2)
         now, following = (times(n, stage.size) for n in (step, arith.xori(step, i32(1))))
